@@ -37,6 +37,10 @@ var StartMixes = []StartMix{
 	{"Slow calls after 30 s of health checks", func(s start) { s.trickle("/healthz", false, 0.002); s.send(30, s.slow("/api/chat", false)) }},
 	{"Slow calls after 30 s of a page every few seconds", func(s start) { s.trickle("/items/1", true, 0.1); s.send(30, s.slow("/api/chat", false)) }},
 	{"Long polls after 30 s of a page every few seconds", func(s start) { s.trickle("/items/1", true, 0.1); s.send(30, s.poll()) }},
+	{"Pages of 5 to 10 s", func(s start) { s.send(0, s.like("/items/1", true, logUniform(s.random, 5, 10))) }},
+	{"Pages that turn slower and busier", func(s start) { s.worsen("/items/1", true) }},
+	{"Calls that turn slower and busier", func(s start) { s.worsen("/api/chat", false) }},
+	{"Calls that turn slower and busier, beside pages", func(s start) { s.worsen("/api/chat", false); s.send(0, s.like("/items/1", true, 0.1)) }},
 }
 
 func (s start) send(from float64, next func() *Request) {
@@ -49,8 +53,20 @@ func (s start) trickle(path string, page bool, work float64) {
 	})
 }
 
+// worsen has a quick path take 5 to 40 times as long from 30 s on, with up to 10 times the traffic.
+func (s start) worsen(path string, page bool) {
+	rate, work := logUniform(s.random, 1, 10), logUniform(s.random, 0.05, 0.2)
+	s.Add(s.random, rate, 0, 30, s.like(path, page, work))
+	s.Add(s.random, rate*logUniform(s.random, 1, 10), 30, startLength, s.like(path, page, work*logUniform(s.random, 5, 40)))
+}
+
 func (s start) slow(path string, page bool) func() *Request {
-	work, spread := logUniform(s.random, 0.7, 4), 0.5*s.random.Float64()
+	return s.like(path, page, logUniform(s.random, 0.7, 4))
+}
+
+// like returns requests whose work varies about a median.
+func (s start) like(path string, page bool, work float64) func() *Request {
+	spread := 0.5 * s.random.Float64()
 	return func() *Request {
 		return &Request{Client: s.random.Uint32(), Path: path, Page: page, Work: work * math.Exp(spread*s.random.NormFloat64())}
 	}
