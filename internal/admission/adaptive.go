@@ -3,6 +3,7 @@ package admission
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"spillway/internal/admission/adaptive"
 	"spillway/internal/admission/client"
@@ -36,10 +37,17 @@ func (a *adaptiveSlots) is(state adaptive.State) bool {
 	return a.rule != nil && a.rule.State() == state
 }
 
+func (a *adaptiveSlots) patience() time.Duration {
+	if a.rule == nil {
+		return 0
+	}
+	return a.rule.Patience()
+}
+
 // refused notes a request that was turned away for want of a slot.
-func (a *adaptiveSlots) refused(now limit.Instant) {
+func (a *adaptiveSlots) refused(w *Waiter, now limit.Instant) {
 	if a.rule != nil {
-		a.rule.Refused(now)
+		a.rule.Refused(&w.flight, now)
 	}
 }
 

@@ -70,7 +70,7 @@ func (q *fairQueue) refuse(w *Waiter, reason string, now limit.Instant) {
 		throttle.refused(w)
 	case blocker.name() == LimitAdaptive:
 		if blocker == q.adaptive && w.tier != prefetchTier {
-			q.adaptive.refused(now)
+			q.adaptive.refused(w, now)
 		}
 		w.Refusal.Reason = cmp.Or(reason, AxisMaxConn)
 	default:

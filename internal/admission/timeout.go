@@ -10,8 +10,6 @@ import (
 const (
 	minQueueTimeout = time.Second
 	maxQueueTimeout = 30 * time.Second
-	// holdingTimeout is the least wait while the adaptive limit rides out a burst or a pause, which may yet pass.
-	holdingTimeout = 5 * time.Second
 	// lastChanceTimeout is the least wait for a request that a browser will not send again by itself.
 	lastChanceTimeout = 10 * time.Second
 )
@@ -59,12 +57,7 @@ func (q *fairQueue) timeout() time.Duration {
 	if q.settings.Timeout > 0 {
 		return q.settings.Timeout
 	}
-	least := minQueueTimeout
-	if rule := q.adaptive.rule; rule != nil && rule.Tentative() {
-		// It takes up to five rounds of answers to find that slow pages have room.
-		least = max(holdingTimeout, 5*q.order.typical.mean)
-	}
-	return min(max(3*q.order.typical.mean, 3*q.order.navigations.mean, least), maxQueueTimeout)
+	return min(max(3*q.order.typical.mean, 3*q.order.navigations.mean, minQueueTimeout, q.adaptive.patience()), maxQueueTimeout)
 }
 
 // timeouts returns the wait for each patience.
@@ -73,7 +66,7 @@ func (q *fairQueue) timeouts() [numPatiences]time.Duration {
 	waits := [...]time.Duration{ordinary: timeout, brief: timeout, lastChance: timeout}
 	if q.settings.Timeout == 0 {
 		waits[lastChance] = max(timeout, lastChanceTimeout)
-		if q.overload.refused > 0 || q.adaptive.is(adaptive.Limiting) {
+		if q.overload.refused > 0 || q.adaptive.is(adaptive.Limiting) && q.adaptive.patience() == 0 {
 			waits[brief] = minQueueTimeout
 		}
 	}

@@ -20,13 +20,15 @@ const (
 )
 
 // coldStart tells an origin whose requests simply take long from a saturated one, where their
-// usual time is not known yet. It doubles the hold's level for as long as they take no longer for it.
+// usual time is not known yet. It raises the hold's level for as long as they take no longer for it.
 type coldStart struct {
 	// batch is how many were in flight when the hold began, or 0 if the start is not a cold one.
 	batch int
 	// took and trend are of the batch's answers. trend sets their time against their place in it.
 	took  moments
 	trend correlation
+	// delayedWitness says that the last witness was late.
+	delayedWitness bool
 	// firstRound is how long the first round lasted.
 	firstRound float64
 	round      round
@@ -47,8 +49,13 @@ func (l *Limiter) startsCold(now limit.Instant) bool {
 	if l.demand.usual() == 0 {
 		return true
 	}
+	ofFamilies := 0
 	for f := l.flights.oldest; f != nil; f = f.newer {
-		if f.kind.known() && now.Sub(f.started).Seconds() > f.kind.usual+jitter {
+		if !f.kind.known() || now.Sub(f.started).Seconds() <= f.kind.usual+jitter {
+			continue
+		}
+		// The first few of a new shape are judged by their family, which they need not be like.
+		if ofFamilies++; !f.kind.shared() || ofFamilies >= sightingsToOwn {
 			return false
 		}
 	}
@@ -58,10 +65,14 @@ func (l *Limiter) startsCold(now limit.Instant) bool {
 // beginColdStart takes the requests in flight as the batch.
 func (l *Limiter) beginColdStart() {
 	l.hold.cold.batch = l.flights.count
+	l.flights.markHeavy()
 	for f, place := l.flights.oldest, 1; f != nil; f, place = f.newer, place+1 {
 		f.placeInBatch = place
-		// One hold that follows another goes by the first one's times, or a growing backlog would be new to each.
 		k := f.kind
+		if l.isWitness(k) {
+			continue
+		}
+		// One hold that follows another goes by the first one's times, or a growing backlog would be new to each.
 		if k.batchTook.count < 2*leastInRound || l.hold.began.Sub(k.heldAt) > calmAfter {
 			k.timedAt, k.batchTook = l.hold.began, moments{}
 		}
@@ -86,7 +97,16 @@ func (c *coldStart) tookAlike() bool {
 	return c.took.count >= 2*leastInRound && math.Sqrt(c.took.uncertainty()*c.took.count) < mostSpread*c.took.mean()
 }
 
-func (c *coldStart) backlogged() bool { return c.trend.score() >= backlogTrend }
+func (c *coldStart) backlogged() bool { return c.delayedWitness || c.trend.score() >= backlogTrend }
+
+// growth is what the level is multiplied by after a round that showed room.
+func (c *coldStart) growth() int {
+	const clearlyNoSlower = 1.25
+	if s := &c.round.slowing; s.count >= 2*leastInRound && s.mean()+2*math.Sqrt(s.uncertainty()) < math.Log(clearlyNoSlower) {
+		return 4
+	}
+	return 2
+}
 
 // noteColdStart takes in an answer during a hold. Only the kinds of the first batch count, so that rounds are alike.
 func (l *Limiter) noteColdStart(f *Flight, took float64, now limit.Instant) {

@@ -8,10 +8,13 @@ import (
 const (
 	// Each row of the curve is for one kind of request, from favoured clients or from the others. Further kinds share rows.
 	rowsForEach = 12
+	curveRows   = 2 * rowsForEach
 	// Concurrency is kept in bands, three to each doubling.
 	bandsInOctave, bands = 3, 48
 	// The fit tries knees this many to each doubling, within two doublings of the last.
 	stepsInOctave = 12
+	// leastVariance allows for the curve's shape not being exact.
+	leastVariance = 0.02
 )
 
 // stretchAt is how many times its usual time a request takes at some concurrency: 1 well
@@ -25,7 +28,7 @@ func stretchAt(concurrency, knee float64) float64 {
 
 // curve is how long requests have lately taken at each concurrency.
 type curve struct {
-	rows [2 * rowsForEach]row
+	rows [curveRows]row
 	// variance is that of the logarithm of one request's time. It is taken from the
 	// steps between successive ones, which a change in costs does not inflate.
 	variance average
@@ -62,6 +65,17 @@ func (c *curve) add(s sample) {
 func (c *curve) expect(s sample, knee float64) float64 {
 	if r := &c.rows[s.row]; r.count >= 3 {
 		return r.usual * stretchAt(s.concurrency, knee)
+	}
+	return 0
+}
+
+// usual returns a row's time under the knee. Favoured clients are served first, so theirs stands in for the
+// others' until that has been measured. It is 0 if neither has.
+func (c *curve) usual(row int) float64 {
+	for _, i := range []int{row, row%rowsForEach + rowsForEach} {
+		if c.rows[i].count > 0 {
+			return c.rows[i].usual
+		}
 	}
 	return 0
 }
@@ -129,12 +143,13 @@ func (c *curve) misfit(knee, upTo float64) (misfit float64) {
 
 // fit returns the knee that the samples point to. Samples that are all on one side of the knee only
 // bound it, so each candidate is also weighed by its nearness to the last, and their mean is taken.
-func (c *curve) fit(last float64) (knee float64) {
+// mayBeHigher says that they do not rule out a knee that is half as high again.
+func (c *curve) fit(last float64) (knee float64, mayBeHigher bool) {
 	const (
 		// likelyMove is the standard deviation of the knee about the last, in doublings.
 		likelyMove = 0.6
-		// leastVariance allows for the curve's shape not being exact.
-		leastVariance = 0.02
+		// ruledOut is a difference in log-likelihood: odds of 20 to 1.
+		ruledOut = 3
 	)
 	// Far over the knee, a page behind slower requests waits much longer than the curve says.
 	upTo := 2.5*last + 2
@@ -153,7 +168,7 @@ func (c *curve) fit(last float64) (knee float64) {
 		sum, weights = sum+weight*octaves(step), weights+weight
 	}
 	knee = max(min(last*math.Exp2(sum/weights), 1.5*c.highest()), 1)
+	higher := c.misfit(1.5*knee, upTo)
 	// This leaves each row with its usual time for the knee that was chosen.
-	c.misfit(knee, upTo)
-	return knee
+	return knee, higher-c.misfit(knee, upTo) < ruledOut*(c.variance.mean+leastVariance)
 }

@@ -22,8 +22,9 @@ func TestTheFitFindsTheKneeFromEitherSide(t *testing.T) {
 			answer(c, random, knee, gain*knee, 200)
 		}
 		for _, guess := range []float64{knee / 2, 2 * knee} {
-			if found := c.fit(c.fit(guess)); math.Abs(found/knee-1) > 0.15 {
-				t.Errorf("seed %d: from %.1f the fit found %.1f for a knee of %.1f", seed, guess, found, knee)
+			first, _ := c.fit(guess)
+			if found, mayBeHigher := c.fit(first); math.Abs(found/knee-1) > 0.15 || mayBeHigher {
+				t.Errorf("seed %d: from %.1f the fit found %.1f for a knee of %.1f; may be higher: %t", seed, guess, found, knee, mayBeHigher)
 			}
 		}
 	}
@@ -31,13 +32,16 @@ func TestTheFitFindsTheKneeFromEitherSide(t *testing.T) {
 
 func TestSamplesOnOneSideOfTheKneeMoveTheFitTowardIt(t *testing.T) {
 	const guess = 20
-	fitFor := func(knee float64) float64 {
+	fitFor := func(knee float64) (float64, bool) {
 		random, c := rand.New(rand.NewPCG(1, 0)), new(curve)
 		answer(c, random, knee, guess/2, 200)
 		answer(c, random, knee, guess, 200)
 		return c.fit(guess)
 	}
-	if up, down := fitFor(500), fitFor(2); up <= guess || down >= guess/2 {
-		t.Errorf("from %d the fit went to %.1f for a knee of 500, and to %.1f for one of 2", guess, up, down)
+	if up, mayBeHigher := fitFor(500); up <= guess || !mayBeHigher {
+		t.Errorf("from %d the fit went to %.1f for a knee of 500; may be higher: %t", guess, up, mayBeHigher)
+	}
+	if down, _ := fitFor(2); down >= guess/2 {
+		t.Errorf("from %d the fit went to %.1f for a knee of 2", guess, down)
 	}
 }

@@ -24,6 +24,10 @@ type Flight struct {
 	// light says that it arrived as Light. places is how many it holds beside the slots, or 0 if it holds a slot.
 	light  bool
 	places int
+	// heavy says that it is expected to hold its slot for long.
+	heavy bool
+	// witness says that its time is evidence of whether others are a backlog, and that it has not been found late.
+	witness bool
 
 	// in is the list that it is on, if any.
 	in           *flights
@@ -66,6 +70,8 @@ type flights struct {
 	oldest, newest *Flight
 	// count is those that hold a slot, and beside is the places that the rest hold.
 	count, beside int
+	// heavy is how many of count are.
+	heavy int
 	// slotTime is the integral of count up to changed, in seconds.
 	slotTime float64
 	changed  limit.Instant
@@ -74,7 +80,28 @@ type flights struct {
 func (s *flights) tally(f *Flight, change int) {
 	if s.beside += change * f.places; f.places == 0 {
 		s.count += change
+		if f.heavy {
+			s.heavy += change
+		}
 	}
+}
+
+// markHeavy makes all that are on the list heavy.
+func (s *flights) markHeavy() {
+	for f := s.oldest; f != nil; f = f.newer {
+		f.heavy = true
+	}
+	s.heavy = s.count
+}
+
+// hasKind reports whether a request of a kind is on the list, and started by some time.
+func (s *flights) hasKind(k *kind, by limit.Instant) bool {
+	for f := s.oldest; f != nil && f.started <= by; f = f.newer {
+		if f.kind == k {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *flights) advance(now limit.Instant) {

@@ -65,9 +65,13 @@ func (h *hold) throughput(now limit.Instant) float64 {
 // likelyKnee is where the search begins. It errs low, since a search climbs much faster than it descends.
 // A cold start has only times that were taken in the backlog, which overstate its throughput.
 func (l *Limiter) likelyKnee(now limit.Instant) float64 {
-	const mostWithoutCalm = 8
+	const mostWithoutCalm, leastKnee = 8, 0.7
 	if l.hold.cold.batch > 0 {
 		return min(l.hold.throughput(now), mostWithoutCalm)
+	}
+	if l.hold.throughput(now) < leastKnee && l.answers.took.mean > slowFirst {
+		// No origin is that small, so its usual times no longer hold.
+		return min(mostWithoutCalm, float64(l.search.backlog.peak))
 	}
 	return max(l.hold.throughput(now), min(creditGain*l.demand.usual(), mostWithoutCalm))
 }
@@ -88,6 +92,8 @@ func (l *Limiter) noteWork(f *Flight, took float64) {
 
 func (l *Limiter) beginHold(overdue int, now limit.Instant) {
 	l.state, l.since = Holding, now
+	// The requests that are overdue now have been at the origin for a while.
+	l.search.backlog = backlog{began: max(l.flights.oldest.started, now.Add(-seconds(unknownDue)))}
 	d := &l.demand
 	l.hold = hold{
 		began: now, overdue: overdue, level: l.inFlightWithHeadroom(),
@@ -124,6 +130,8 @@ func (l *Limiter) reviewHold(overdue, waiting int, elapsed time.Duration, now li
 	}
 	graceEnd := max(h.began, l.answers.resumed).Add(holdGrace)
 	switch {
+	case !d.waiting() && h.raised != 0 && l.awaitsRound(now):
+		// A backlog at the raised level would be learned as the usual time.
 	case overdue < leastOverdue/2 && !d.waiting():
 		l.state, l.since = Open, now
 	case overdue < leastOverdue && 2*(l.flights.count+l.slow.unproven.count) < h.cold.batch:
@@ -135,7 +143,7 @@ func (l *Limiter) reviewHold(overdue, waiting int, elapsed time.Duration, now li
 	case d.waiting() && l.mayBePolls():
 	case d.waiting() && h.hasRoom():
 		// The origin has room at this level after all.
-		h.level, h.raised, h.answers, h.took, h.usual = 2*h.level, now, 0, 0, 0
+		h.level, h.raised, h.answers, h.took, h.usual = h.cold.growth()*h.level, now, 0, 0, 0
 		h.cold.round, d.waitingSince = round{}, now
 	case l.answers.last <= h.began || l.Silent(now) || l.awaitsFirstAnswer():
 		// Nothing can be learned of an origin that does not answer.
@@ -155,7 +163,9 @@ func (l *Limiter) reviewHold(overdue, waiting int, elapsed time.Duration, now li
 func (l *Limiter) beginLimiting(now limit.Instant) {
 	l.state, l.since, l.trial = Limiting, now, trial{}
 	l.blameBacklog(now)
+	l.flights.markHeavy()
 	l.newBaseline()
+	l.search.backlog.peak, l.search.backlog.slow = l.flights.count, l.slow.unproven.count
 	l.search.begin(l.likelyKnee(now), now)
 }
 
@@ -166,7 +176,11 @@ func (h *hold) hasRoom() bool {
 
 // slowSurged reports whether far more slow requests have come during the hold than is usual.
 func (l *Limiter) slowSurged(now limit.Instant) bool {
-	return l.hold.slowOffered > countGain*l.demand.slow.rate.mean*(now.Sub(l.hold.began).Seconds()+1)+chanceCluster
+	return l.hold.surged(l.hold.slowOffered, l.demand.slow.rate.mean, now)
+}
+
+func (h *hold) surged(arrivals, usualRate float64, now limit.Instant) bool {
+	return arrivals > countGain*usualRate*(now.Sub(h.began).Seconds()+1)+chanceCluster
 }
 
 // demandIsUsual reports whether the trouble began at the origin, and not with more being asked of it.

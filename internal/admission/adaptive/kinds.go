@@ -16,6 +16,8 @@ const (
 	// firstLessons is how many of a new kind's first requests are all learned from. They are chosen
 	// as they start: the first to end would be the quickest, and later ones may have queued.
 	firstLessons = 32
+	// fewLessons are enough to show that a kind is quick.
+	fewLessons = 3
 	// After those, calm traffic gives a lesson this often. With memory, that makes the usual time
 	// follow over half a minute, too slowly for a growing queue to pass for normal.
 	lessonGap = 250 * time.Millisecond
@@ -55,6 +57,8 @@ type kind struct {
 	// offered counts the lessons begun, and learned those finished, up to firstLessons.
 	offered, learned int32
 	nextLesson       limit.Instant
+	// seenQuick says that a few lessons were quick, at a time when no slower request of the kind was still unanswered.
+	seenQuick bool
 
 	timing
 	// deviation is the mean distance from the usual time.
@@ -68,8 +72,9 @@ type kind struct {
 	row uint8
 
 	// slowShare is the share of them that outlasted slowAge while the origin had room.
-	slowShare average
-	blamedAt  limit.Instant
+	slowShare    average
+	slowArrivals slowArrivals
+	blamedAt     limit.Instant
 
 	// heldAt is when it was last in the batch of a coldStart. batchTook is the logarithm of its times in the batch of timedAt.
 	heldAt, timedAt limit.Instant
@@ -127,7 +132,7 @@ func (k *kind) wantsLesson(baseline int32, now limit.Instant) bool {
 }
 
 func (k *kind) forget(baseline int32) {
-	k.baseline, k.weight, k.offered, k.learned, k.quickest = baseline, 0, 0, 0, 0
+	k.baseline, k.weight, k.offered, k.learned, k.quickest, k.seenQuick = baseline, 0, 0, 0, 0, false
 }
 
 // noteTime takes in any answer, whether or not it is a lesson.
@@ -152,11 +157,8 @@ func (k *kind) shared() bool { return k.hash == 0 }
 // mature reports whether enough of the first lessons have ended for the slow ones to be among them.
 func (k *kind) mature() bool { return k.learned >= firstLessons*3/4 }
 
-// known reports whether the usual time can be gone by. While most of a kind's first lessons
-// are unanswered it has only its quickest, and a family's may all be of some other shape.
-func (k *kind) known() bool {
-	return k.mature() || k.learned >= max(sightingsToOwn, k.offered/2) && k.usual < slowFirst && !k.shared()
-}
+// known reports whether the usual time can be gone by.
+func (k *kind) known() bool { return k.mature() || k.seenQuick }
 
 // due is the age past which few requests of this kind are still at an origin that has room.
 func (k *kind) due() float64 {

@@ -1,6 +1,10 @@
 package adaptive
 
-import "spillway/internal/admission/limit"
+import (
+	"time"
+
+	"spillway/internal/admission/limit"
+)
 
 const (
 	// A kind is light if it takes under lightShare of a typical page's time. A file may have
@@ -17,13 +21,18 @@ const (
 func (l *Limiter) isLight(k *kind) bool { return l.state == Limiting && k.light }
 
 // hasRoomBeside bounds the light requests, since a kind may prove dearer than it was.
-// An origin that sheds load counts every request alike, so it gets none beside the slots.
+// Once one has, none go beside the slots until those of it that waited as light ones have gone.
+// An origin that sheds load counts every request alike, so it gets none there either.
 func (l *Limiter) hasRoomBeside() bool {
-	return l.state == Limiting && l.shedding.limit == 0 && l.flights.beside < besideEach*max(4, l.Limit())
+	return l.state == Limiting && l.shedding.limit == 0 && l.reviewed.Sub(l.misjudged) > time.Second &&
+		l.flights.beside < besideEach*max(4, l.Limit())
 }
 
 // placesFor returns how many places beside the slots a request takes as it starts, or 0 if it takes a slot.
-func (l *Limiter) placesFor(f *Flight) int {
+func (l *Limiter) placesFor(f *Flight, now limit.Instant) int {
+	if f.light && !f.kind.light {
+		l.misjudged = now
+	}
 	switch {
 	case !f.light || !l.hasRoomBeside():
 		return 0
@@ -46,8 +55,12 @@ func (l *Limiter) learn(k *kind, took float64, now limit.Instant) {
 		}
 		return
 	}
+	k.learn(took, l.baseline)
+	if !k.known() && k.learned >= fewLessons && k.usual < slowFirst && k.slowShare.mean == 0 {
+		k.seenQuick = !l.flights.hasKind(k, now) && !l.slow.unproven.hasKind(k, now)
+	}
 	// Until the search has settled, the typical time may still hold the backlog's queueing.
-	if k.learn(took, l.baseline); k.weight >= 6 && (l.state == Open || l.search.settled) {
+	if k.weight >= 6 && (l.state == Open || l.search.settled) {
 		k.light = k.usual < lightShare*l.typical.mean || k.file && k.usual < lightFileShare*l.typical.mean
 	}
 }

@@ -25,20 +25,6 @@ const (
 
 func (s State) String() string { return [...]string{"open", "holding", "limiting"}[s] }
 
-// Size is what a request is expected to cost. Requests of different sizes wait apart.
-type Size uint8
-
-const (
-	// Ordinary is a page, or whatever costs about as much.
-	Ordinary Size = iota
-	// Light is a file, or a quick fetch.
-	Light
-	// Slow is a long poll, a stream or an export.
-	Slow
-	// NumSizes is how many sizes there are.
-	NumSizes
-)
-
 // unlimited stands for a ceiling of 0. It is the largest max_conn.
 const unlimited = 1_000_000
 
@@ -69,6 +55,8 @@ type Limiter struct {
 	trial    trial
 	shedding shedding
 
+	// misjudged is when a request last started that had arrived as Light, and was no longer so.
+	misjudged limit.Instant
 	// carry moves evenly over 0 to 1, and makes a fractional limit true on average.
 	carry float64
 }
@@ -107,46 +95,22 @@ func (l *Limiter) Limit() int {
 	return slots
 }
 
-// HasRoom reports whether a request of this size may start.
-func (l *Limiter) HasRoom(size Size) bool {
-	if size == Slow {
-		return l.hasRoomForSlow()
-	}
-	return size == Light && l.hasRoomBeside() || l.hasSlot()
-}
-
-// hasSlot reports whether the limit has room. However long those in flight take, one more
-// goes now and then: its answer may show that they are not the origin's work.
-func (l *Limiter) hasSlot() bool {
-	if l.flights.count < l.Limit() {
-		return true
-	}
-	newest := l.flights.newest
-	gap := max(l.slowAge(), newest.kind.due())
-	// A kind may take many gaps, and these alone would then keep the search from ever getting under the knee.
-	switch {
-	case l.blamed(newest.kind) && l.flights.oldest.started > l.since:
-		gap = max(gap, 2*newest.kind.recent.mean)
-	case l.state == Limiting && !l.search.started:
-		// While the backlog lasts, recent answers say nothing of its own time.
-		gap = max(gap, newest.kind.quickest)
-	}
-	return l.reviewed.Sub(newest.started).Seconds() > gap
-}
-
 // Arrive tells what kind of request f is, and returns the size for which it needs room.
 // favoured says that the queue puts it ahead of others, as it does a known visitor's.
 func (l *Limiter) Arrive(f *Flight, shape Shape, client uint64, favoured bool, now limit.Instant) Size {
 	f.limiter, f.kind, f.client, f.favoured = l, l.kinds.find(shape), client, favoured
 	l.probes.noteArrival(f.kind, now)
 	if f.slow = l.expectSlow(f, now); f.slow {
-		l.demand.slow.latest++
+		l.noteSlowArrival(f.kind)
 		return Slow
 	}
 	l.demand.work.latest += l.cost(f)
 	l.demand.requests.latest++
 	if f.light = l.isLight(f.kind); f.light {
 		return Light
+	}
+	if f.heavy = l.isHeavy(f.kind); f.heavy {
+		return Heavy
 	}
 	return Ordinary
 }
@@ -169,7 +133,9 @@ func (l *Limiter) Start(f *Flight, now limit.Instant) {
 		// A family that has stood for health checks says nothing of the next shape.
 		f.kind.forget(l.baseline)
 	}
-	f.places = l.placesFor(f)
+	f.places = l.placesFor(f, now)
+	// One that took the reserve must use it up, whatever has been learned of its kind while it waited.
+	f.heavy = l.isHeavy(f.kind) && (f.heavy || l.flights.count < l.Limit())
 	l.flights.add(f, now)
 	f.baseline = l.baseline
 	switch l.state {
@@ -180,9 +146,10 @@ func (l *Limiter) Start(f *Flight, now limit.Instant) {
 		f.lesson = l.hold.cold.slow() && l.timedInBatch(f.kind) && f.kind.wantsLesson(l.baseline, now)
 	case Limiting:
 		// A kind that has never been timed cannot wait for a dip.
-		teaches := l.search.underKnee() || f.kind.lessons(l.baseline) == 0
-		f.lesson = teaches && float64(f.met) < l.search.limit()+1
+		untimed := f.kind.lessons(l.baseline) == 0 && !l.draining()
+		f.lesson = untimed || l.search.underKnee() && float64(f.met) < l.search.limit()+1
 	}
+	l.callWitness(f)
 }
 
 // End takes a request off the count, and learns from it. Further calls do nothing.

@@ -14,8 +14,12 @@ func (l *Limiter) observe(f *Flight, took float64, answered bool, now limit.Inst
 		k.noteTime(took)
 	}
 	l.noteWork(f, took)
+	if l.state != Open && answered {
+		l.search.backlog.noteAnswer(l.kinds.row(k, f.favoured), l.flights.count, now)
+	}
 	// A path that has only ever failed would hide the end of a stall.
 	if l.substantial(k) && (answered || k.learned > 0) {
+		l.answers.took.add(took, 1.0/8)
 		l.answers.noteStall(f, l.typical.mean, now)
 	}
 	if f.started < l.answers.resumed {
@@ -24,6 +28,7 @@ func (l *Limiter) observe(f *Flight, took float64, answered bool, now limit.Inst
 	if l.state == Limiting && f.baseline == l.baseline && f.places == 0 {
 		l.measure(f, took, now)
 	}
+	l.dismissWitness(f, took, now)
 	if l.state == Holding {
 		l.noteColdStart(f, took, now)
 	}
@@ -73,8 +78,8 @@ func (l *Limiter) weight(k *kind) float64 {
 	if k.learned > 0 && 1.3*k.usual < l.typical.mean {
 		weight = math.Pow(1.3*k.usual/l.typical.mean, 2)
 	}
-	if k.file {
-		// Files come in bursts, and would outvote the pages.
+	if k.file && k.usual < 0.9*l.typical.mean {
+		// Files come in bursts, and would outvote the pages, unless they are the work themselves.
 		weight /= 8
 	}
 	return weight

@@ -35,8 +35,8 @@ type answers struct {
 	resumed limit.Instant
 	// judged counts the answers since then. An origin that answers only in bursts has not stalled before each.
 	judged int
-	// stretch is their time as a multiple of the usual.
-	stretch average
+	// took is their time, and stretch the same as a multiple of the usual.
+	took, stretch average
 	// overtaken is when the latest request to be answered on time began. Whatever began earlier is not in a backlog.
 	overtaken limit.Instant
 }
@@ -44,7 +44,7 @@ type answers struct {
 // noteStall looks for the end of a silence far longer than both a response and the silence before.
 func (a *answers) noteStall(f *Flight, typical float64, now limit.Instant) {
 	gap := now.Sub(max(a.last, f.started)).Seconds()
-	if f.kind.learned > 0 && (f.kind.known() || !f.kind.shared()) && a.judged > 0 && gap > 4*max(typical, f.kind.usual, a.lastGap, 5*jitter) {
+	if f.kind.learned > 0 && (f.kind.known() || !f.kind.shared()) && a.judged > 0 && gap > 4*max(typical, f.kind.usual, f.kind.recent.mean, a.lastGap, 5*jitter) {
 		a.resumed, a.judged = now, 0
 	}
 	a.last, a.lastGap, a.asked = now, gap, 0
@@ -68,8 +68,12 @@ type arrivals struct {
 type demand struct {
 	// work is in seconds at the origin. requests counts the same by number, and slow counts those whose work is not known.
 	work, requests, slow arrivals
+	// openFor is how long the limit has been open, in all.
+	openFor float64
 	// waitingSince is 0 unless requests have been waiting without a break.
 	waitingSince, lastWaiting, lastRefusal limit.Instant
+	// slowWait says that Slow requests wait. They count as waiting only during a hold.
+	slowWait bool
 }
 
 // usual is the work that comes in a second, which is also how many requests are usually in flight.
@@ -93,8 +97,12 @@ func (d *demand) noteWaiting(waiting int, now limit.Instant) {
 	}
 }
 
-// Refused notes that a request was turned away for want of a slot.
-func (l *Limiter) Refused(now limit.Instant) { l.demand.lastRefusal = now }
+// Refused notes that a request was turned away for want of room.
+func (l *Limiter) Refused(f *Flight, now limit.Instant) {
+	if !f.slow || l.state == Holding {
+		l.demand.lastRefusal = now
+	}
+}
 
 // Review looks over the requests in flight, and moves between states.
 // slowWaiting is how many Slow requests wait for room, and waiting how many others do.
@@ -110,10 +118,14 @@ func (l *Limiter) Review(waiting, slowWaiting int, now limit.Instant) {
 		}
 		a.latest = 0
 	}
+	if l.state == Open && l.reviewed != 0 {
+		d.openFor += elapsed.Seconds()
+	}
 	if l.reviewed = now; l.state == Holding {
 		waiting += slowWaiting
 	}
 	d.noteWaiting(waiting, now)
+	d.slowWait = slowWaiting > 0
 	l.search.keepTime(l.typical.mean, now)
 	l.shedding.review(d.waiting(), now)
 
@@ -124,14 +136,28 @@ func (l *Limiter) Review(waiting, slowWaiting int, now limit.Instant) {
 		l.beginHold(overdue, now)
 	case l.state == Holding:
 		l.reviewHold(overdue, waiting, elapsed, now)
-	case l.state == Limiting && !d.waiting() && slowWaiting == 0 && now.Sub(max(d.lastRefusal, l.since)) >= calmAfter:
+	case l.state == Limiting && (l.calm(now) || l.onlySlowAreLeft(now)):
 		l.state, l.since = Open, now
-	case l.state == Limiting && l.onlySlowAreLeft(now):
-		l.state, l.since = Open, now
-	case l.state == Limiting && l.search.draining(l.flights.count):
+	case l.state == Limiting && l.draining():
 		// The longer the origin works through its backlog, the better that shows its capacity.
 		l.search.begin(l.likelyKnee(now), now)
 	}
+}
+
+// calm reports whether the slots have been enough of late. The slow lane is narrow for as long
+// as the limit acts, however much room the origin has, so those who wait for it only put that off.
+func (l *Limiter) calm(now limit.Instant) bool {
+	d := &l.demand
+	short := max(d.lastRefusal, l.since)
+	if d.slowWait {
+		short = max(short, d.lastWaiting)
+	}
+	return !d.waiting() && now.Sub(short) >= calmAfter
+}
+
+// draining reports whether the backlog from before the first measurement is still at the origin.
+func (l *Limiter) draining() bool {
+	return !l.search.started && float64(l.flights.count) > l.search.limit()+1 && l.flights.oldest.started <= l.since
 }
 
 // lookOver takes off the count the requests that are not the origin's work, and returns how many of the rest are overdue.
@@ -142,7 +168,9 @@ func (l *Limiter) lookOver(now limit.Instant) (overdue int) {
 	for next := l.flights.oldest; next != nil; {
 		f := next
 		next = f.newer
-		switch age := f.OriginTime(f.started, now).Seconds(); {
+		age := f.OriginTime(f.started, now).Seconds()
+		l.hearWitness(f, age, now)
+		switch {
 		case f.paced(now):
 			l.flights.remove(f, now)
 		case min(age, sinceStall) > l.slowAge() && l.setAside(f, age, now):
@@ -165,9 +193,4 @@ func (l *Limiter) lookOver(now limit.Instant) (overdue int) {
 // One that has been sent nothing since its last answer has not.
 func (l *Limiter) Silent(now limit.Instant) bool {
 	return l.state != Open && l.answers.asked != 0 && now.Sub(l.answers.asked).Seconds() >= max(1, 4*l.typical.mean)
-}
-
-// Tentative reports whether requests wait for trouble that may yet pass, or for a limit that is still being found.
-func (l *Limiter) Tentative() bool {
-	return l.state == Holding || l.state == Limiting && l.reviewed.Sub(l.since) < holdGrace
 }

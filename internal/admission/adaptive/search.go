@@ -24,6 +24,8 @@ const (
 	// A settled search dips for the first dipShare of each cycle of the wall clock, which is doubled until it spans cyclePages.
 	shortestCycle        = 4 * time.Second
 	cyclePages, dipShare = 24, 0.1
+	// Probes go on until a higher knee is ruled out, but after leastProbes take no more than mostProbeShare of the samples.
+	leastProbes, mostProbeShare = 16, 0.3
 	// Between those dips it leaves its rest only when it has under this share of the samples that it wants.
 	scarce = 0.25
 )
@@ -42,6 +44,9 @@ type search struct {
 	started, settled bool
 	window           window
 	change           changeDetector
+	backlog          backlog
+	// doubted says that the origin may never have been saturated.
+	doubted bool
 	// reached is the highest concurrency of late windows, and stretch that of the last.
 	reached, stretch float64
 }
@@ -95,12 +100,9 @@ func (s *search) limit() float64 {
 // underKnee reports whether requests that start now should meet no queue.
 func (s *search) underKnee() bool { return s.current() == measuring || s.current() == dipping }
 
-// draining reports whether the backlog from before the first measurement is still at the origin.
-func (s *search) draining(inFlight int) bool { return !s.started && float64(inFlight) > s.limit()+1 }
-
 // begin starts from a guess at the knee.
 func (s *search) begin(guess float64, now limit.Instant) {
-	*s = search{knee: max(guess, 1), window: window{began: now}, curve: curve{variance: s.curve.variance}}
+	*s = search{knee: max(guess, 1), window: window{began: now}, curve: curve{variance: s.curve.variance}, backlog: s.backlog}
 }
 
 // beginAgain discards the curve, when the origin is no longer what it describes.
@@ -135,14 +137,21 @@ func (s *search) add(next sample, now limit.Instant) (changed bool) {
 }
 
 func (s *search) refit(elapsed float64) {
+	lastLimit := s.limit()
 	wanted := max(s.curve.variance.mean/(precision*precision), 1.5*s.knee, 4)
 	s.curve.fade(math.Exp(-min(s.window.count/(memoryFactor*wanted), elapsed/leastMemory)))
-	s.knee, s.started = s.curve.fit(s.knee), true
+	knee, mayBeHigher := s.curve.fit(s.knee)
+	s.knee, s.started = knee, true
 
 	concurrency := s.window.concurrency / s.window.count
 	s.reached, s.stretch = max(concurrency, 0.8*s.reached), stretchAt(concurrency, s.knee)
 
-	wanted = min(wanted, mostDipShare*s.curve.countBetween(0, math.Inf(1)))
+	if !s.backlog.spent {
+		s.heedBacklog(concurrency, lastLimit)
+	}
+
+	all := s.curve.countBetween(0, math.Inf(1))
+	wanted = min(wanted, mostDipShare*all)
 	if s.settled {
 		wanted *= scarce
 	}
@@ -150,11 +159,32 @@ func (s *search) refit(elapsed float64) {
 	under, over := s.curve.countBetween(0, max(underGain*s.knee, 1.3)), s.curve.countBetween(overGain*s.knee, math.Inf(1))
 	// Resting is over the knee too, so half as many probes will do.
 	switch {
+	case mayBeHigher && under >= min(3, wanted) && over < max(leastProbes, mostProbeShare*all):
+		s.phase = probing
 	case under < wanted && (over >= under/2 || under < 3):
 		s.phase = dipping
 	case over < wanted/2:
 		s.phase = probing
 	default:
-		s.phase, s.settled = resting, true
+		s.phase, s.settled, s.backlog.spent, s.doubted = resting, true, true, false
+	}
+}
+
+// heedBacklog corrects the first fits, which have few samples, by what the origin did with its backlog.
+func (s *search) heedBacklog(concurrency, lastLimit float64) {
+	// A backlog is at least leastBacklog times the knee.
+	const leastBacklog, mostAbove = 3, 1.5
+	b := &s.backlog
+	knee, covered := b.knee(&s.curve)
+	if knee > max(s.knee, s.curve.highest()) {
+		s.knee, s.reached = knee, max(s.reached, knee/overGain)
+	}
+	if covered && leastBacklog*knee < float64(b.peak) {
+		s.knee = max(min(s.knee, mostAbove*knee), 1)
+	}
+	// Where answers take about as long as in the backlog, and no longer than lower down, each probe is twice the last.
+	if s.doubted = leastBacklog*knee > float64(b.peak+b.slow) && s.knee > 0.9*concurrency; s.doubted {
+		least := 2 * lastLimit / probeGain
+		s.knee, s.reached = max(s.knee, least), max(s.reached, least)
 	}
 }

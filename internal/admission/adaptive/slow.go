@@ -24,8 +24,8 @@ type slowLane struct {
 	proven   int
 	// blamed says that slow requests caused the present overload. See blameBacklog.
 	blamed bool
-	// pollsPresumed says that a cold start has taken some kind for long polls.
-	pollsPresumed bool
+	// presumedAt is when a cold start last took some kind for long polls, or 0.
+	presumedAt limit.Instant
 	// clients is indexed by hash. Two that collide take turns.
 	clients   [256]slowClient
 	lastQuick limit.Instant
@@ -160,7 +160,7 @@ func (l *Limiter) endSlow(f *Flight, took float64) {
 	// Failures and uploads count too, or their kinds would have no quick record, and one stall would make them slow.
 	if took < l.slowAgeOf(f) {
 		// Of many polls that start together, the first to end are the quickest, and are no sample of the rest.
-		if !f.onTrial || !l.overtookItsKind(f) {
+		if !f.onTrial || !l.slow.unproven.hasKind(f.kind, f.started) {
 			f.kind.slowShare.add(0, slowShareGain)
 		}
 		if client := l.slow.client(f); f.slow && client.hash == f.client {
@@ -169,44 +169,4 @@ func (l *Limiter) endSlow(f *Flight, took float64) {
 	} else if f.slow && (f.proven || f.onTrial) {
 		f.kind.slowShare.add(1, slowShareGain)
 	}
-}
-
-func (l *Limiter) blamed(k *kind) bool { return l.state == Limiting && k.blamedAt == l.since }
-
-// blameBacklog finds the kinds that made up a third of the origin's backlog when the hold began; later requests
-// are only stuck behind them. They are work however slow they are, and count against the limit until it opens.
-func (l *Limiter) blameBacklog(now limit.Instant) {
-	h, usual := &l.hold, l.demand.usual()
-	// Where slow requests alone have surged, they are the cause, though most of them were overtaken before the origin was full.
-	slowSurged := l.slowSurged(now)
-	onlySlowSurged := slowSurged && h.offered < creditGain*usual*now.Sub(h.began).Seconds()
-
-	var suspects []*Flight
-	share, whole := map[*kind]int{}, 0
-	for _, list := range []*flights{&l.flights, &l.slow.unproven} {
-		for f := list.oldest; f != nil; f = f.newer {
-			if f.kind.file || f.slow && !slowSurged || !f.slow && onlySlowSurged {
-				continue
-			}
-			if suspects = append(suspects, f); f.started <= h.began || onlySlowSurged || h.cold.slow() {
-				share[f.kind], whole = share[f.kind]+1, whole+1
-			}
-		}
-	}
-	l.slow.blamed = false
-	for _, f := range suspects {
-		if 3*share[f.kind] < max(whole, 2*leastOverdue) {
-			continue
-		}
-		if f.kind.blamedAt = l.since; f.slow {
-			l.slow.blamed = true
-			l.countAsWork(f, now)
-		}
-	}
-}
-
-// countAsWork moves a request from the slow lane into the slots.
-func (l *Limiter) countAsWork(f *Flight, now limit.Instant) {
-	l.slow.unproven.move(f, &l.flights, now)
-	f.slow, f.onTrial = false, false
 }

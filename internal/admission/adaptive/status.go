@@ -16,10 +16,12 @@ func (l *Limiter) Why() string {
 		return fmt.Sprintf("The origin has stopped answering, so it is sent no more than %d requests at once.", l.Limit())
 	case l.state == Holding:
 		return fmt.Sprintf("%d requests were overdue, so the origin is sent no more than %d at once until that passes or proves to be an overload.", l.hold.overdue, l.Limit())
-	case s.draining(l.flights.count) && l.answers.stretch.weight == 0:
+	case l.draining() && l.answers.stretch.weight == 0:
 		return fmt.Sprintf("The origin seems saturated: requests keep waiting, and its usual time is not yet known. Its backlog of %d is draining.", l.flights.count)
-	case s.draining(l.flights.count):
+	case l.draining():
 		return fmt.Sprintf("The origin is saturated: requests keep waiting, and its answers take %.1f times their usual time. Its backlog of %d is draining.", l.answers.stretch.mean, l.flights.count)
+	case s.doubted:
+		return "The origin may only have become slower: it answers few requests at once no sooner than many. The limit is being doubled until nothing waits."
 	case !s.settled:
 		return "The origin is saturated. Its capacity is being measured, from few requests at once upward."
 	default:

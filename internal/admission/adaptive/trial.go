@@ -38,6 +38,9 @@ type trial struct {
 	// took is of the latest answers. suspected is what it was when the trend was first clear, or 0.
 	took      average
 	suspected float64
+	// lateWitnesses counts those since the last that was on time. The latest was found late at lastLate.
+	lateWitnesses int
+	lastLate      limit.Instant
 }
 
 func (t *trial) noteAnswer(f *Flight, took float64) {
@@ -52,7 +55,10 @@ func (t *trial) noteAnswer(f *Flight, took float64) {
 	}
 }
 
-func (t *trial) failed() bool { return t.suspected > 0 && t.took.mean > trialStretch*t.suspected }
+// failed does not go by one late witness, which may have met a pause.
+func (t *trial) failed() bool {
+	return t.suspected > 0 && t.took.mean > trialStretch*t.suspected || t.lateWitnesses >= 2
+}
 
 // untried reports whether a growing queue could still pass for a kind's usual time.
 func (l *Limiter) untried(k *kind) bool {
@@ -92,16 +98,6 @@ func (l *Limiter) observeTrial(f *Flight, took float64, now limit.Instant) {
 	}
 }
 
-// overtookItsKind reports whether a request of f's kind that started no later is still unanswered.
-func (l *Limiter) overtookItsKind(f *Flight) bool {
-	for older := l.slow.unproven.oldest; older != nil && older.started <= f.started; older = older.newer {
-		if older.kind == f.kind {
-			return true
-		}
-	}
-	return false
-}
-
 // withdraw counts a kind's requests as work again, and forgets what they have taught.
 func (l *Limiter) withdraw(k *kind, now limit.Instant) {
 	k.presumption, k.slowShare = withdrawn, average{weight: 1}
@@ -129,12 +125,13 @@ func (l *Limiter) endTrial(now limit.Instant) {
 	l.demand.slow.rate = average{}
 	// The search takes its first guess from the work done since a hold began.
 	l.hold = hold{began: now, cold: coldStart{batch: l.flights.count}}
+	l.search.backlog = backlog{began: now}
 	l.beginLimiting(now)
 }
 
 // trustsPolls reports whether presumed long polls have the slow lane to themselves, unhindered. A cold start knows no usual number of them.
 func (l *Limiter) trustsPolls() bool {
-	return l.slow.pollsPresumed && l.state == Holding && l.hold.cold.batch > 0
+	return l.slow.presumedAt != 0 && l.state == Holding && l.hold.cold.batch > 0
 }
 
 // mayBePolls reports whether a cold start's slots are mostly held by fetches, of which few have been answered.
@@ -158,7 +155,7 @@ func (l *Limiter) mayBePolls() bool {
 
 // presumePolls opens the limit, and puts the fetches in flight on trial, with their kinds.
 func (l *Limiter) presumePolls(now limit.Instant) {
-	l.state, l.since, l.slow.pollsPresumed = Open, now, true
+	l.state, l.since, l.slow.presumedAt = Open, now, now
 	for next := l.flights.oldest; next != nil; {
 		f := next
 		if next = f.newer; f.mayBePoll() {

@@ -1,0 +1,81 @@
+package adaptive
+
+import (
+	"math"
+
+	"spillway/internal/admission/limit"
+)
+
+// slowArrivals counts a kind's requests that were expected to be slow.
+type slowArrivals struct {
+	// usual is those that came while the limit was open, faded up to the demand.openFor of fadedTo.
+	usual, fadedTo float64
+	// held is those that came during the hold that began at heldAt.
+	held   float64
+	heldAt limit.Instant
+}
+
+// slowArrivalsOf brings a kind's counts up to date.
+func (l *Limiter) slowArrivalsOf(k *kind) *slowArrivals {
+	a := &k.slowArrivals
+	a.usual, a.fadedTo = a.usual*math.Exp((a.fadedTo-l.demand.openFor)/rateMemory), l.demand.openFor
+	if a.heldAt != l.hold.began {
+		a.held, a.heldAt = 0, l.hold.began
+	}
+	return a
+}
+
+func (l *Limiter) noteSlowArrival(k *kind) {
+	l.demand.slow.latest++
+	if a := l.slowArrivalsOf(k); l.state == Open {
+		a.usual++
+	} else {
+		a.held++
+	}
+}
+
+// kindSurged tells a crawl of slow pages from the long polls that go on beside it as ever.
+func (l *Limiter) kindSurged(k *kind, now limit.Instant) bool {
+	a := l.slowArrivalsOf(k)
+	span := rateMemory * (1 - math.Exp(-l.demand.openFor/rateMemory))
+	return l.hold.surged(a.held, a.usual/max(span, 1), now)
+}
+
+func (l *Limiter) blamed(k *kind) bool { return l.state == Limiting && k.blamedAt == l.since }
+
+// blameBacklog finds the kinds that made up a third of the origin's backlog when the hold began; later requests
+// are only stuck behind them. They are work however slow they are, and count against the limit until it opens.
+func (l *Limiter) blameBacklog(now limit.Instant) {
+	h, usual := &l.hold, l.demand.usual()
+	// Where slow requests alone have surged, they are the cause, though most of them were overtaken before the origin was full.
+	onlySlowSurged := l.slowSurged(now) && h.offered < creditGain*usual*now.Sub(h.began).Seconds()
+
+	var suspects []*Flight
+	share, whole := map[*kind]int{}, 0
+	for _, list := range []*flights{&l.flights, &l.slow.unproven} {
+		for f := list.oldest; f != nil; f = f.newer {
+			if f.kind.file || f.slow && !l.kindSurged(f.kind, now) || !f.slow && onlySlowSurged {
+				continue
+			}
+			if suspects = append(suspects, f); f.started <= h.began || onlySlowSurged || h.cold.slow() {
+				share[f.kind], whole = share[f.kind]+1, whole+1
+			}
+		}
+	}
+	l.slow.blamed = false
+	for _, f := range suspects {
+		if 3*share[f.kind] < max(whole, 2*leastOverdue) {
+			continue
+		}
+		if f.kind.blamedAt = l.since; f.slow {
+			l.slow.blamed = true
+			l.countAsWork(f, now)
+		}
+	}
+}
+
+// countAsWork moves a request from the slow lane into the slots.
+func (l *Limiter) countAsWork(f *Flight, now limit.Instant) {
+	l.slow.unproven.move(f, &l.flights, now)
+	f.slow, f.onTrial = false, false
+}

@@ -1,0 +1,82 @@
+package adaptive
+
+import "time"
+
+// Size is what a request is expected to cost. Requests of different sizes wait apart.
+type Size uint8
+
+const (
+	// Ordinary is a page, or whatever costs about as much.
+	Ordinary Size = iota
+	// Light is a file, or a quick fetch.
+	Light
+	// Slow is a long poll, a stream or an export, which takes no slot.
+	Slow
+	// Heavy may be as slow, but counts as the origin's work, and so takes a slot.
+	Heavy
+	// NumSizes is how many sizes there are.
+	NumSizes
+)
+
+// HasRoom reports whether a request of this size may start.
+func (l *Limiter) HasRoom(size Size) bool {
+	switch size {
+	case Slow:
+		return l.hasRoomForSlow()
+	case Heavy:
+		return l.hasSlot()
+	}
+	return l.hasSlot() || size == Light && l.hasRoomBeside() || l.hasReserve()
+}
+
+// hasSlot reports whether the limit has room. However long those in flight take, one more
+// goes now and then: its answer may show that they are not the origin's work.
+func (l *Limiter) hasSlot() bool {
+	if l.flights.count < l.Limit() {
+		return true
+	}
+	newest := l.flights.newest
+	gap := max(l.slowAge(), newest.kind.due())
+	if l.state == Limiting {
+		// The gaps lengthen, or these alone could keep a slow origin saturated.
+		gap = max(gap, newest.started.Sub(max(l.flights.oldest.started, l.since)).Seconds())
+	}
+	return l.reviewed.Sub(newest.started).Seconds() > gap
+}
+
+// hasReserve lets other requests have a quarter of the limit, however many slots heavy ones hold.
+// So they are served, and their answers show whether the heavy ones are the origin's work at all.
+func (l *Limiter) hasReserve() bool {
+	return l.shedding.limit == 0 && l.flights.count-l.flights.heavy < max(1, l.Limit()/4)
+}
+
+// isHeavy reports whether requests of a kind may hold their slots for long. In a cold start, any may but the witnesses.
+func (l *Limiter) isHeavy(k *kind) bool {
+	if l.state == Holding {
+		return l.hold.cold.batch > 0 && !l.isWitness(k)
+	}
+	return l.state == Limiting && (k.slowShare.mean > 0.5 || k.lessons(l.baseline) > 0 && k.usual > l.slowAge())
+}
+
+// Patience is how long requests had better wait than be refused, since the origin may yet prove to have room.
+// It is 0 while the limit is open, and once the origin is known to be saturated.
+func (l *Limiter) Patience() time.Duration {
+	// It takes some rounds of answers to find that slow requests have room, and more to find a knee.
+	const least, rounds, searchRounds = 5 * time.Second, 8, 12
+	round := seconds(l.answers.took.mean)
+	switch {
+	case l.state == Open:
+		return 0
+	case l.state == Holding && l.awaitsFirstAnswer():
+		// Nothing is known yet that would justify a refusal.
+		return time.Minute
+	case l.state == Limiting && l.demand.slowWait && !l.demand.waiting():
+		// The limit is about to open.
+		return 2 * calmAfter
+	case l.state == Limiting && l.search.backlog.spent && l.reviewed.Sub(l.since) > max(holdGrace, searchRounds*round):
+		return 0
+	}
+	return max(least, rounds*round)
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -1,0 +1,45 @@
+package adaptive
+
+import "spillway/internal/admission/limit"
+
+// witnessStretch times its usual time makes a witness late.
+const witnessStretch = 4
+
+// isWitness reports whether a kind is known to be quick, and so can speak for others whose time is in doubt.
+// Long polls and slow pages delay nobody else, but a backlog delays even a health check.
+func (l *Limiter) isWitness(k *kind) bool {
+	quick := k.learned > 0 && k.usual < slowFirst && (k.known() || l.probes.include(k))
+	return quick && !l.inBatch(k) && k.presumption == 0 && !k.slowFromCold
+}
+
+// pollsInDoubt reports whether many presumed long polls are on trial, and no page has been answered on time beside them.
+func (l *Limiter) pollsInDoubt() bool {
+	polls := &l.slow.unproven
+	return l.state != Limiting && l.answers.overtaken < l.slow.presumedAt && polls.count > chanceCluster && polls.oldest.onTrial
+}
+
+// callWitness is for a request that starts. A witness is no lesson, since it may meet a backlog.
+func (l *Limiter) callWitness(f *Flight) {
+	if f.witness = l.isWitness(f.kind) && (l.state == Holding && l.hold.cold.batch > 0 || l.pollsInDoubt()); f.witness {
+		f.lesson = false
+	}
+}
+
+// hearWitness takes in the age of a request in flight. A late witness need not be waited for.
+func (l *Limiter) hearWitness(f *Flight, age float64, now limit.Instant) {
+	if !f.witness || age <= witnessStretch*(f.kind.usual+jitter) {
+		return
+	}
+	f.witness, l.hold.cold.delayedWitness = false, true
+	// One pause delays all that are in flight.
+	if t := &l.trial; l.pollsInDoubt() && f.started > t.lastLate {
+		t.lateWitnesses, t.lastLate = t.lateWitnesses+1, now
+	}
+}
+
+// dismissWitness takes in an answer.
+func (l *Limiter) dismissWitness(f *Flight, took float64, now limit.Instant) {
+	if l.hearWitness(f, took, now); f.witness {
+		l.hold.cold.delayedWitness, l.trial.lateWitnesses = false, 0
+	}
+}
