@@ -32,7 +32,7 @@ type coldStart struct {
 	// firstRound is how long the first round lasted.
 	firstRound float64
 	round      round
-	// fetchesAnswered counts those of any round, but for quick ones, which say nothing of the rest.
+	// fetchesAnswered counts those of the batch, but for quick ones, which say nothing of the rest.
 	fetchesAnswered int
 }
 
@@ -91,12 +91,6 @@ func (c *coldStart) slow() bool {
 	return c.took.count > 0 && c.took.mean() > slowFirst && !c.backlogged()
 }
 
-// tookAlike reports whether the batch's answers, of which there are enough to say, took about the same time.
-func (c *coldStart) tookAlike() bool {
-	const mostSpread = 0.3
-	return c.took.count >= 2*leastInRound && math.Sqrt(c.took.uncertainty()*c.took.count) < mostSpread*c.took.mean()
-}
-
 func (c *coldStart) backlogged() bool { return c.delayedWitness || c.trend.score() >= backlogTrend }
 
 // growth is what the level is multiplied by after a round that showed room.
@@ -111,7 +105,7 @@ func (c *coldStart) growth() int {
 // noteColdStart takes in an answer during a hold. Only the kinds of the first batch count, so that rounds are alike.
 func (l *Limiter) noteColdStart(f *Flight, took float64, now limit.Instant) {
 	h, c := &l.hold, &l.hold.cold
-	if f.Fetch && took > unknownDue {
+	if f.Fetch && f.placeInBatch > 0 && took > unknownDue {
 		c.fetchesAnswered++
 	}
 	if c.batch == 0 || f.started < h.raised || c.round.over {
@@ -134,7 +128,9 @@ func (l *Limiter) noteColdStart(f *Flight, took float64, now limit.Instant) {
 	if h.raised != 0 {
 		// Quick kinds alone would end a round before the slow ones had shown anything.
 		longEnough := now.Sub(h.raised).Seconds() >= c.firstRound-unknownDue
-		c.round.over = longEnough && c.round.answers >= max(h.level/4, leastInRound) && l.awaitsRound(now)
+		// The first round's times are of its quicker half. So must these be, as nearly as chance allows.
+		half := h.level/2 - int(math.Sqrt(float64(h.level)))
+		c.round.over = longEnough && c.round.answers >= max(half, leastInRound) && l.awaitsRound(now)
 	} else if c.round.answers >= max(h.level/2, leastInRound) {
 		// The batch began before the hold did, by at least the time that it takes to be overdue.
 		c.round.over, c.firstRound = true, max(now.Sub(h.began).Seconds()+unknownDue, c.took.sum/max(c.took.count, 1))

@@ -70,8 +70,8 @@ func (l *Limiter) likelyKnee(now limit.Instant) float64 {
 		return min(l.hold.throughput(now), mostWithoutCalm)
 	}
 	if l.hold.throughput(now) < leastKnee && l.answers.took.mean > slowFirst {
-		// No origin is that small, so its usual times no longer hold.
-		return min(mostWithoutCalm, float64(l.search.backlog.peak))
+		// No origin is that small, so the usual times no longer hold. It may only have become slower.
+		return max(mostWithoutCalm, float64(l.search.backlog.peak)/2)
 	}
 	return max(l.hold.throughput(now), min(creditGain*l.demand.usual(), mostWithoutCalm))
 }

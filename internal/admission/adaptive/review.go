@@ -157,7 +157,9 @@ func (l *Limiter) calm(now limit.Instant) bool {
 
 // draining reports whether the backlog from before the first measurement is still at the origin.
 func (l *Limiter) draining() bool {
-	return !l.search.started && float64(l.flights.count) > l.search.limit()+1 && l.flights.oldest.started <= l.since
+	// The last of it may be long polls, which later requests overtake.
+	overtaken := l.search.backlog.drained && l.answers.overtaken > l.since
+	return !l.search.started && float64(l.flights.count) > l.search.limit()+1 && l.flights.oldest.started <= l.since && !overtaken
 }
 
 // lookOver takes off the count the requests that are not the origin's work, and returns how many of the rest are overdue.

@@ -38,8 +38,8 @@ func (l *Limiter) hasSlot() bool {
 	newest := l.flights.newest
 	gap := max(l.slowAge(), newest.kind.due())
 	if l.state == Limiting {
-		// The gaps lengthen, or these alone could keep a slow origin saturated.
-		gap = max(gap, newest.started.Sub(max(l.flights.oldest.started, l.since)).Seconds())
+		// The typical time may still be the backlog's. The gaps lengthen until an answer comes, or these alone could keep a slow origin saturated.
+		gap = max(leastSlowAge, newest.kind.due(), newest.started.Sub(max(l.answers.last, l.since)).Seconds())
 	}
 	return l.reviewed.Sub(newest.started).Seconds() > gap
 }
@@ -67,7 +67,7 @@ func (l *Limiter) Patience() time.Duration {
 	switch {
 	case l.state == Open:
 		return 0
-	case l.state == Holding && l.awaitsFirstAnswer():
+	case l.state == Holding && l.awaitsFirstAnswer(), l.state == Limiting && (!l.search.started || l.search.doubted):
 		// Nothing is known yet that would justify a refusal.
 		return time.Minute
 	case l.state == Limiting && l.demand.slowWait && !l.demand.waiting():

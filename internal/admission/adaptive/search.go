@@ -35,6 +35,8 @@ const (
 // Times under the knee give the usual time, times over it give the capacity, and the knee is their product.
 // So the search dips under the knee, or probes over it, whenever the curve has too few samples on that side.
 type search struct {
+	// began is put off for as long as the backlog drains.
+	began limit.Instant
 	phase phase
 	// dipDue overrides the phase. See keepTime.
 	dipDue bool
@@ -102,7 +104,7 @@ func (s *search) underKnee() bool { return s.current() == measuring || s.current
 
 // begin starts from a guess at the knee.
 func (s *search) begin(guess float64, now limit.Instant) {
-	*s = search{knee: max(guess, 1), window: window{began: now}, curve: curve{variance: s.curve.variance}, backlog: s.backlog}
+	*s = search{began: now, knee: max(guess, 1), window: window{began: now}, curve: curve{variance: s.curve.variance}, backlog: s.backlog}
 }
 
 // beginAgain discards the curve, when the origin is no longer what it describes.

@@ -134,23 +134,23 @@ func (l *Limiter) trustsPolls() bool {
 	return l.slow.presumedAt != 0 && l.state == Holding && l.hold.cold.batch > 0
 }
 
-// mayBePolls reports whether a cold start's slots are mostly held by fetches, of which few have been answered.
+// mayBePolls reports whether a cold start's slots are mostly held by fetches, and the first of those are not clearly being answered.
 func (l *Limiter) mayBePolls() bool {
-	c, fetches := &l.hold.cold, 0
+	// Of a few polls, events may end most.
+	const byChance = 8
+	c, fetches, left := &l.hold.cold, 0, 0
 	if c.batch == 0 || c.backlogged() {
 		return false
 	}
 	for f := l.flights.oldest; f != nil; f = f.newer {
-		if f.mayBePoll() {
-			fetches++
+		if !f.mayBePoll() {
+			continue
+		}
+		if fetches++; f.placeInBatch > 0 {
+			left++
 		}
 	}
-	outnumber := fetches > c.fetchesAnswered
-	if c.tookAlike() {
-		// Events end polls at any time, but requests that share processors end together. So fewer such answers tell against polls.
-		outnumber = min(fetches, c.batch) > 3*c.fetchesAnswered
-	}
-	return 2*fetches > l.flights.count && outnumber
+	return 2*fetches > l.flights.count && c.fetchesAnswered <= left+byChance
 }
 
 // presumePolls opens the limit, and puts the fetches in flight on trial, with their kinds.
