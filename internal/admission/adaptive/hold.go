@@ -71,7 +71,7 @@ func (l *Limiter) likelyKnee(now limit.Instant) float64 {
 	}
 	if l.hold.throughput(now) < leastKnee && l.answers.took.mean > slowFirst {
 		// No origin is that small, so the usual times no longer hold. It may only have become slower.
-		return max(mostWithoutCalm, float64(l.search.backlog.peak)/2)
+		return mostWithoutCalm
 	}
 	return max(l.hold.throughput(now), min(creditGain*l.demand.usual(), mostWithoutCalm))
 }
