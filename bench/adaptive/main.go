@@ -23,6 +23,7 @@ func main() {
 	var commands struct {
 		Simulate simulateCommand `cmd:"" help:"Play generated sites in simulated time."`
 		Starts   startsCommand   `cmd:"" help:"Start the gateway under slow traffic, in simulated time."`
+		Floods   floodsCommand   `cmd:"" help:"Flood an API with calls that can pass for long polls, in simulated time."`
 		Sockets  socketsCommand  `cmd:"" help:"Play a sample of them through a running gateway."`
 		Real     realCommand     `cmd:"" help:"Load gunicorn, uvicorn and Next.js through a running gateway."`
 	}

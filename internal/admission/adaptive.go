@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -96,7 +97,7 @@ func (a *adaptiveSlots) take(w *Waiter, now limit.Instant) {
 
 func (a *adaptiveSlots) name() string { return LimitAdaptive }
 
-// sizedSlots is the adaptive limit as light or slow requests meet it.
+// sizedSlots is the adaptive limit as requests of other sizes than the ordinary meet it.
 type sizedSlots struct {
 	*adaptiveSlots
 	size adaptive.Size
@@ -110,12 +111,23 @@ func (a *adaptiveSlots) arrive(w *Waiter, sub *subqueue, now limit.Instant) *sub
 		return sub
 	}
 	favoured := w.tier == uint8(client.Known) || w.tier == restOfPageTier
-	size := a.rule.Arrive(&w.flight, w.shape, w.key.Hash(0), favoured, now)
+	return a.subqueueFor(a.rule.Arrive(&w.flight, w.shape, w.key.Hash(0), favoured, now), sub)
+}
+
+// reconsider returns the subqueue in which a waiter now belongs, since the rule may have learned better of its kind.
+func (a *adaptiveSlots) reconsider(w *Waiter, now limit.Instant) *subqueue {
+	if a.rule == nil || !w.hasShape {
+		return w.sub
+	}
+	return a.subqueueFor(a.rule.Reconsider(&w.flight, now), cmp.Or(w.sub.unsized, w.sub))
+}
+
+func (a *adaptiveSlots) subqueueFor(size adaptive.Size, sub *subqueue) *subqueue {
 	if size == adaptive.Ordinary {
 		return sub
 	}
 	if sub.bySize[size] == nil {
-		sized := &subqueue{queue: sub.queue, constraints: slices.Clone(sub.constraints)}
+		sized := &subqueue{queue: sub.queue, constraints: slices.Clone(sub.constraints), unsized: sub}
 		sized.constraints[slices.Index(sub.constraints, constraint(a))] = sizedSlots{a, size}
 		sub.bySize[size] = sized
 	}

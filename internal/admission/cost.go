@@ -83,7 +83,7 @@ func (c *costs) chargeEstimate(w *Waiter, now limit.Instant) (pagesUsed float64)
 func (c *costs) correctCost(w *Waiter, used time.Duration, now limit.Instant) {
 	c.charge(w, used-w.estimatedCost, now)
 	if w.onCredit {
-		w.sub.queue.core.visits.Correct(w.key, used-w.estimatedCost)
+		w.queue.core.visits.Correct(w.key, used-w.estimatedCost)
 	}
 	if used > 0 && w.tier < client.NumClasses {
 		c.byClass[w.tier].add(used)

@@ -17,8 +17,9 @@ import (
 type subqueue struct {
 	queue       *fairQueue
 	constraints []constraint
-	// bySize has those that the adaptive limit expects to be light, or slow. Each is made for its first waiter.
-	bySize [adaptive.NumSizes]*subqueue
+	// bySize has those that the adaptive limit expects to be other than ordinary. Each is made for its first waiter, and points back by unsized.
+	bySize  [adaptive.NumSizes]*subqueue
+	unsized *subqueue
 
 	tiers   [numTiers]limit.PriorityQueue[*Waiter]
 	waiting int
@@ -113,7 +114,7 @@ func (q *fairQueue) acquire(w *Waiter, sub *subqueue, now limit.Instant) Verdict
 		group.dispatch(now)
 	}
 	sub = q.adaptive.arrive(w, sub, now)
-	w.sub, w.arrived, w.decided = sub, now, now
+	w.queue, w.sub, w.arrived, w.decided = q, sub, now, now
 	q.order.arrive(w, now)
 	switch {
 	case sub.open(now):
@@ -163,11 +164,18 @@ func (q *fairQueue) grant(w *Waiter, now limit.Instant) {
 func (q *fairQueue) grantNext(now limit.Instant) bool {
 	var heads [numTiers]*Waiter
 	for _, sub := range q.occupied {
-		if !sub.open(now) {
-			continue
-		}
+		open := sub.open(now)
 		for tier := range sub.tiers {
-			if first := sub.tiers[tier].First(); first != nil && (heads[tier] == nil || first.Before(&heads[tier].entry)) {
+			first := sub.tiers[tier].First()
+			if first == nil {
+				continue
+			}
+			if belongs := q.adaptive.reconsider(first.Value, now); belongs != sub {
+				q.leaveSubqueue(first.Value)
+				q.joinSubqueue(first.Value, belongs)
+				return true
+			}
+			if open && (heads[tier] == nil || first.Before(&heads[tier].entry)) {
 				heads[tier] = first.Value
 			}
 		}
@@ -199,10 +207,7 @@ func (q *fairQueue) enqueue(w *Waiter) {
 	if q.overload.refused > 0 && q.settings.Timeout == 0 && w.visit != nil && w.visit.Kind == visit.Navigation {
 		w.entry.Order = math.MaxUint64 - q.arrivals
 	}
-	w.sub.tiers[w.tier].Add(&w.entry)
-	if w.sub.waiting++; w.sub.waiting == 1 {
-		q.occupied = append(q.occupied, w.sub)
-	}
+	q.joinSubqueue(w, w.sub)
 	q.arrived[w.patience].add(w)
 	q.saturatedUntil.Store(int64(limit.Never))
 	q.waiting[w.tier]++
@@ -212,11 +217,23 @@ func (q *fairQueue) enqueue(w *Waiter) {
 	}
 }
 
-func (q *fairQueue) dequeue(w *Waiter, now limit.Instant) {
+func (q *fairQueue) joinSubqueue(w *Waiter, sub *subqueue) {
+	w.sub = sub
+	sub.tiers[w.tier].Add(&w.entry)
+	if sub.waiting++; sub.waiting == 1 {
+		q.occupied = append(q.occupied, sub)
+	}
+}
+
+func (q *fairQueue) leaveSubqueue(w *Waiter) {
 	w.sub.tiers[w.tier].Remove(&w.entry)
 	if w.sub.waiting--; w.sub.waiting == 0 {
 		q.occupied = slices.DeleteFunc(q.occupied, func(sub *subqueue) bool { return sub == w.sub })
 	}
+}
+
+func (q *fairQueue) dequeue(w *Waiter, now limit.Instant) {
+	q.leaveSubqueue(w)
 	q.arrived[w.patience].remove(w)
 	q.waiting[w.tier]--
 	q.group.Load().waiting--

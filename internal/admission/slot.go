@@ -56,7 +56,7 @@ func (t *Ticket) Responded(response Response, now limit.Instant) {
 		return
 	}
 	t.answered = true
-	queue := t.sub.queue
+	queue := t.queue
 	group := queue.lock()
 	if !t.Route.LongLived && !response.Untimed && !t.flight.Slow() {
 		queue.order.observe(now.Sub(t.decided))
@@ -119,7 +119,7 @@ func (t *Ticket) release(shared bool, now limit.Instant) {
 	if t.slotFreed && !shared {
 		return
 	}
-	queue := t.sub.queue
+	queue := t.queue
 	group := queue.lock()
 	defer group.unlock()
 	if !t.slotFreed {

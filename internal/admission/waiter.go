@@ -28,6 +28,9 @@ type Waiter struct {
 	// static says that the path is a file's, and starving that the waiter is ranked by its refusals alone.
 	static, starving bool
 
+	// queue is where it waits or waited. Its subqueue there may change.
+	queue *fairQueue
+
 	// Guarded by the queue's lock while queued.
 	verdict          Verdict
 	sub              *subqueue
@@ -53,11 +56,10 @@ func (w *Waiter) Waited() time.Duration { return w.decided.Sub(w.arrived) }
 // Abandon leaves the queue. If the waiter was decided first it returns that
 // verdict, and what was Admitted must still be released.
 func (w *Waiter) Abandon(now limit.Instant) Verdict {
-	queue := w.sub.queue
-	defer queue.lock().unlock()
+	defer w.queue.lock().unlock()
 	if w.verdict == Queued {
-		queue.dequeue(w, now)
-		queue.order.correctCost(w, 0, now)
+		w.queue.dequeue(w, now)
+		w.queue.order.correctCost(w, 0, now)
 		w.verdict, w.decided = Abandoned, now
 	}
 	select {

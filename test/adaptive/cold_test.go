@@ -31,6 +31,17 @@ func TestAColdStartUnderSlowPagesLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAColdStartUnderPagesOfManySecondsLosesNothing(t *testing.T) {
+	for _, work := range []float64{6, 10} {
+		for seed := range uint64(3) {
+			run := sitesim.Simulate(roomy(120).seeded(seed).send(20, 0, 120, page(work)).varied(0.2).Site, true, nil)
+			if lost := run.Lost(0); lost > 0 {
+				t.Errorf("pages of %v s, seed %d: %d of %d were lost", work, seed, lost, len(run.Results))
+			}
+		}
+	}
+}
+
 func TestAPoolOfNothingButLongPollsLosesNothing(t *testing.T) {
 	for _, rate := range []float64{1, 5, 100} {
 		for _, events := range []bool{false, true} {
@@ -74,7 +85,7 @@ func TestLongPollsFromAColdStartDoNotCloseTheSiteToACrawlSoonAfter(t *testing.T)
 }
 
 func TestACrawlOfProcessorsFromAColdStartIsNotDoubledAgainAndAgain(t *testing.T) {
-	for _, seed := range []uint64{4059, 4267, 5001, 5098, 5283, 5422} {
+	for _, seed := range []uint64{4059, 4267, 5001, 5098, 5145, 5283, 5422, 5693, 7080} {
 		if o := sitesim.Simulate(sitesim.Overloaded(seed, 15), true, nil).Overload(); o.Latency > 6 {
 			t.Errorf("seed %d: pages took %.1f times their unloaded time", seed, o.Latency)
 		}

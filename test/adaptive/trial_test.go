@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"spillway/internal/admission"
+	"spillway/internal/admission/adaptive"
 	"spillway/internal/testkit/sitesim"
 )
 
@@ -108,6 +109,30 @@ func TestAFloodOfCallsThatShareProcessorsIsNotTakenForLongPolls(t *testing.T) {
 		sitesim.Simulate(s.Site, true, func(_ float64, pool admission.ScopeStatus) { most = max(most, pool.Axes[0].Use) })
 		if most > 200 {
 			t.Errorf("seed %d: the origin had %d requests at once", seed, most)
+		}
+	}
+}
+
+// No call is answered in its first 3 s, and once they are taken for long polls hardly any ever is.
+func TestLateHealthChecksShowThatPresumedLongPollsAreABacklog(t *testing.T) {
+	for seed := range uint64(4) {
+		s := newStory(sitesim.Processors, 4, 60).seeded(seed).send(0.5, 0, 60, sitesim.Request{Path: "/healthz", Work: 0.002})
+		s.send(200, 30, 60, sitesim.Request{Path: "/api/search", Work: 0.3}).varied(0.1)
+		var last admission.ScopeStatus
+		sitesim.Simulate(s.Site, true, func(_ float64, pool admission.ScopeStatus) { last = pool })
+		if last.AdaptiveState != adaptive.Limiting {
+			t.Errorf("seed %d: after 30 s of flood the limit is %v, and the origin has %d requests", seed, last.AdaptiveState, last.Axes[0].Use)
+		}
+	}
+}
+
+func TestAPauseDoesNotMakeLongPollsABacklog(t *testing.T) {
+	for seed := range uint64(4) {
+		s := roomy(100).seeded(seed).send(1, 0, 100, sitesim.Request{Path: "/healthz", Work: 0.002}).send(10, 30, 100, longPoll).frozen(40, 4)
+		acted := false
+		run := sitesim.Simulate(s.Site, true, func(_ float64, pool admission.ScopeStatus) { acted = acted || pool.AdaptiveState == adaptive.Limiting })
+		if acted || run.Lost(0) > 0 {
+			t.Errorf("seed %d: %d requests were lost; the limit acted: %t", seed, run.Lost(0), acted)
 		}
 	}
 }

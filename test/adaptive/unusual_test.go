@@ -78,12 +78,29 @@ func TestAnOriginOfQuickFilesIsBroughtToItsKnee(t *testing.T) {
 	}
 }
 
-// Its usual time says that it is quick, so its polls pass for a backlog.
+// Its usual time says that it is quick, so its requests pass for a backlog.
+func TestAPathThatTurnsFarSlowerAndBusierLosesNothingAtAnOriginWithRoom(t *testing.T) {
+	call := func(work float64) sitesim.Request { return sitesim.Request{Path: "/api/chat", Work: work} }
+	for name, write := range map[string]func(story) story{
+		"pages": func(s story) story { return s.send(2, 0, 30, page(0.1)).send(10, 30, 150, page(2)) },
+		"calls": func(s story) story { return s.send(2, 0, 30, call(0.1)).send(10, 30, 150, call(2)) },
+		"calls beside pages": func(s story) story {
+			return s.send(2, 0, 30, call(0.1)).send(10, 30, 150, call(2)).send(10, 0, 150, page(0.1))
+		},
+	} {
+		for seed := range uint64(4) {
+			if lost := sitesim.Simulate(write(roomy(150).seeded(seed)).varied(0.4).Site, true, nil).Lost(0); lost > 0 {
+				t.Errorf("%s, seed %d: %d requests were lost", name, seed, lost)
+			}
+		}
+	}
+}
+
 func TestTheLimitClimbsBackWhenAQuickPathTurnsIntoLongPolls(t *testing.T) {
 	for seed := range uint64(4) {
-		s := roomy(400).seeded(seed).send(1, 0, 30, sitesim.Request{Path: "/poll", Work: 0.1}).send(10, 30, 400, sitesim.Request{Path: "/poll", Work: 4})
-		if lost := sitesim.Simulate(s.varied(0.5).Site, true, nil).Lost(300); lost > 0 {
-			t.Errorf("seed %d: %d requests were still refused after five minutes", seed, lost)
+		s := roomy(200).seeded(seed).send(1, 0, 30, sitesim.Request{Path: "/poll", Work: 0.1}).send(10, 30, 200, sitesim.Request{Path: "/poll", Work: 4})
+		if lost := sitesim.Simulate(s.varied(0.5).Site, true, nil).Lost(90); lost > 0 {
+			t.Errorf("seed %d: %d requests were still refused after a minute", seed, lost)
 		}
 	}
 }

@@ -29,5 +29,5 @@ func (b *backlog) knee(c *curve) (knee float64, covered bool) {
 			work, timed = work+answers*c.usual(row), timed+answers
 		}
 	}
-	return work / max(b.ended.Sub(b.began), ReviewGap).Seconds(), timed > 0.6*all
+	return work / max(b.ended.Sub(b.began), ReviewGap).Seconds(), timed > 0.6*max(all, float64(b.peak))
 }

@@ -65,7 +65,7 @@ func (l *Limiter) startsCold(now limit.Instant) bool {
 // beginColdStart takes the requests in flight as the batch.
 func (l *Limiter) beginColdStart() {
 	l.hold.cold.batch = l.flights.count
-	l.flights.markHeavy()
+	l.flights.markAllHeavy()
 	for f, place := l.flights.oldest, 1; f != nil; f, place = f.newer, place+1 {
 		f.placeInBatch = place
 		k := f.kind

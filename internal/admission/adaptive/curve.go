@@ -26,6 +26,9 @@ func stretchAt(concurrency, knee float64) float64 {
 	return math.Sqrt(math.Sqrt(math.Sqrt(1 + x*x)))
 }
 
+// farOver is the concurrency past which the curve does not hold: a page behind slower requests waits much longer than it says.
+func farOver(knee float64) float64 { return 2.5*knee + 2 }
+
 // curve is how long requests have lately taken at each concurrency.
 type curve struct {
 	rows [curveRows]row
@@ -151,8 +154,7 @@ func (c *curve) fit(last float64) (knee float64, mayBeHigher bool) {
 		// ruledOut is a difference in log-likelihood: odds of 20 to 1.
 		ruledOut = 3
 	)
-	// Far over the knee, a page behind slower requests waits much longer than the curve says.
-	upTo := 2.5*last + 2
+	upTo := farOver(last)
 	octaves := func(step int) float64 { return float64(step)/stepsInOctave - 2 }
 	var misfits [4*stepsInOctave + 1]float64
 	for step := range misfits {

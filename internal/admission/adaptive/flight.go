@@ -21,12 +21,12 @@ type Flight struct {
 	favoured, slow, proven bool
 	// onTrial says that it is slow, and of a kind whose usual time is still to be learned.
 	onTrial bool
-	// light says that it arrived as Light. places is how many it holds beside the slots, or 0 if it holds a slot.
+	// light says that its size is Light. places is how many it holds beside the slots, or 0 if it holds a slot.
 	light  bool
 	places int
 	// heavy says that it is expected to hold its slot for long.
 	heavy bool
-	// witness says that its time is evidence of whether others are a backlog, and that it has not been found late.
+	// witness says that its time is evidence of whether others are a backlog, and that it has yet to be counted.
 	witness bool
 
 	// in is the list that it is on, if any.
@@ -86,12 +86,16 @@ func (s *flights) tally(f *Flight, change int) {
 	}
 }
 
-// markHeavy makes all that are on the list heavy.
-func (s *flights) markHeavy() {
+func (s *flights) markHeavy(f *Flight) {
+	s.tally(f, -1)
+	f.heavy = true
+	s.tally(f, 1)
+}
+
+func (s *flights) markAllHeavy() {
 	for f := s.oldest; f != nil; f = f.newer {
-		f.heavy = true
+		s.markHeavy(f)
 	}
-	s.heavy = s.count
 }
 
 // hasKind reports whether a request of a kind is on the list, and started by some time.

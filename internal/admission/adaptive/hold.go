@@ -163,7 +163,7 @@ func (l *Limiter) reviewHold(overdue, waiting int, elapsed time.Duration, now li
 func (l *Limiter) beginLimiting(now limit.Instant) {
 	l.state, l.since, l.trial = Limiting, now, trial{}
 	l.blameBacklog(now)
-	l.flights.markHeavy()
+	l.flights.markAllHeavy()
 	l.newBaseline()
 	l.search.backlog.peak, l.search.backlog.slow = l.flights.count, l.slow.unproven.count
 	l.search.begin(l.likelyKnee(now), now)

@@ -1,10 +1,6 @@
 package adaptive
 
-import (
-	"time"
-
-	"spillway/internal/admission/limit"
-)
+import "spillway/internal/admission/limit"
 
 const (
 	// A kind is light if it takes under lightShare of a typical page's time. A file may have
@@ -21,18 +17,13 @@ const (
 func (l *Limiter) isLight(k *kind) bool { return l.state == Limiting && k.light }
 
 // hasRoomBeside bounds the light requests, since a kind may prove dearer than it was.
-// Once one has, none go beside the slots until those of it that waited as light ones have gone.
-// An origin that sheds load counts every request alike, so it gets none there either.
+// An origin that sheds load counts every request alike, so it gets none beside the slots.
 func (l *Limiter) hasRoomBeside() bool {
-	return l.state == Limiting && l.shedding.limit == 0 && l.reviewed.Sub(l.misjudged) > time.Second &&
-		l.flights.beside < besideEach*max(4, l.Limit())
+	return l.state == Limiting && l.shedding.limit == 0 && l.flights.beside < besideEach*max(4, l.Limit())
 }
 
 // placesFor returns how many places beside the slots a request takes as it starts, or 0 if it takes a slot.
-func (l *Limiter) placesFor(f *Flight, now limit.Instant) int {
-	if f.light && !f.kind.light {
-		l.misjudged = now
-	}
+func (l *Limiter) placesFor(f *Flight) int {
 	switch {
 	case !f.light || !l.hasRoomBeside():
 		return 0

@@ -30,7 +30,7 @@ const unlimited = 1_000_000
 
 // Limiter is the adaptive limit of one pool. A request goes through it as:
 //
-//	Arrive, Start (once there is room), Flight.End
+//	Arrive, Reconsider (while it waits), Start (once there is room), Flight.End
 //
 // Review is called before each question about room, and every few ReviewGap while anything waits.
 type Limiter struct {
@@ -55,8 +55,6 @@ type Limiter struct {
 	trial    trial
 	shedding shedding
 
-	// misjudged is when a request last started that had arrived as Light, and was no longer so.
-	misjudged limit.Instant
 	// carry moves evenly over 0 to 1, and makes a fractional limit true on average.
 	carry float64
 }
@@ -102,11 +100,27 @@ func (l *Limiter) Arrive(f *Flight, shape Shape, client uint64, favoured bool, n
 	l.probes.noteArrival(f.kind, now)
 	if f.slow = l.expectSlow(f, now); f.slow {
 		l.noteSlowArrival(f.kind)
-		return Slow
+	} else {
+		l.demand.work.latest += l.cost(f)
+		l.demand.requests.latest++
 	}
-	l.demand.work.latest += l.cost(f)
-	l.demand.requests.latest++
-	if f.light = l.isLight(f.kind); f.light {
+	return l.size(f)
+}
+
+// Reconsider applies what has been learned while a request waited, and returns the size for which it now needs room.
+func (l *Limiter) Reconsider(f *Flight, now limit.Instant) Size {
+	if f.limiter != l {
+		return Ordinary
+	}
+	l.reconsiderSlow(f, now)
+	return l.size(f)
+}
+
+func (l *Limiter) size(f *Flight) Size {
+	switch f.light, f.heavy = l.isLight(f.kind), false; {
+	case f.slow:
+		return Slow
+	case f.light:
 		return Light
 	}
 	if f.heavy = l.isHeavy(f.kind); f.heavy {
@@ -120,7 +134,7 @@ func (l *Limiter) Start(f *Flight, now limit.Instant) {
 	if f.limiter != l {
 		return
 	}
-	if l.reconsiderSlow(f, now); f.slow {
+	if f.slow {
 		l.slow.unproven.add(f, now)
 		l.hold.slowCredit--
 		l.beginTrial(f, now)
@@ -133,9 +147,7 @@ func (l *Limiter) Start(f *Flight, now limit.Instant) {
 		// A family that has stood for health checks says nothing of the next shape.
 		f.kind.forget(l.baseline)
 	}
-	f.places = l.placesFor(f, now)
-	// One that took the reserve must use it up, whatever has been learned of its kind while it waited.
-	f.heavy = l.isHeavy(f.kind) && (f.heavy || l.flights.count < l.Limit())
+	f.places = l.placesFor(f)
 	l.flights.add(f, now)
 	f.baseline = l.baseline
 	switch l.state {

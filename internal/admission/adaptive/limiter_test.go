@@ -51,8 +51,8 @@ func TestCountsBalanceUnderRandomTraffic(t *testing.T) {
 		for _, f := range sent {
 			f.End(Untimed, now)
 		}
-		if l.InFlight() != 0 || l.flights.beside != 0 || l.slow.unproven.count != 0 || l.slow.proven != 0 {
-			t.Errorf("seed %d: %d, %d, %d and %d still count", seed, l.InFlight(), l.flights.beside, l.slow.unproven.count, l.slow.proven)
+		if l.InFlight() != 0 || l.flights.beside != 0 || l.flights.heavy != 0 || l.slow.unproven.count != 0 || l.slow.proven != 0 {
+			t.Errorf("seed %d: %d, %d, %d, %d and %d still count", seed, l.InFlight(), l.flights.beside, l.flights.heavy, l.slow.unproven.count, l.slow.proven)
 		}
 	}
 	if len(states) != 3 {

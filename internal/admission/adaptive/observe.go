@@ -28,7 +28,7 @@ func (l *Limiter) observe(f *Flight, took float64, answered bool, now limit.Inst
 	if l.state == Limiting && f.baseline == l.baseline && f.places == 0 {
 		l.measure(f, took, now)
 	}
-	l.dismissWitness(f, took, now)
+	l.hearWitness(f, took, true, now)
 	if l.state == Holding {
 		l.noteColdStart(f, took, now)
 	}
@@ -61,7 +61,7 @@ func (l *Limiter) observe(f *Flight, took float64, answered bool, now limit.Inst
 func (l *Limiter) measure(f *Flight, took float64, now limit.Instant) {
 	// At workers, what counts is the concurrency when it came; at processors, the mean while it ran.
 	concurrency := math.Sqrt(float64(f.met) * max(l.flights.concurrency(f), 1))
-	if inBacklog := f.started < l.search.began || concurrency > 2.5*l.search.knee+2; !inBacklog && !l.isLight(f.kind) {
+	if !l.isLight(f.kind) && l.search.accepts(f.started, concurrency) {
 		if l.search.add(sample{l.kinds.row(f.kind, f.favoured), took, concurrency, l.weight(f.kind)}, now) {
 			l.newBaseline()
 		}

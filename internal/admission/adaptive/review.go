@@ -171,7 +171,10 @@ func (l *Limiter) lookOver(now limit.Instant) (overdue int) {
 		f := next
 		next = f.newer
 		age := f.OriginTime(f.started, now).Seconds()
-		l.hearWitness(f, age, now)
+		l.hearWitness(f, age, false, now)
+		if l.state == Limiting && age > l.slowAge() {
+			l.flights.markHeavy(f)
+		}
 		switch {
 		case f.paced(now):
 			l.flights.remove(f, now)

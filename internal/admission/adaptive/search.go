@@ -113,6 +113,15 @@ func (s *search) beginAgain(guess float64, now limit.Instant) {
 	s.started = true
 }
 
+// accepts reports whether a request met no backlog, and so is a sample.
+func (s *search) accepts(started limit.Instant, concurrency float64) bool {
+	if concurrency > farOver(s.knee) && started >= s.window.began {
+		// Slow requests keep the origin far over the limit. Unless the guess follows, nothing is ever measured.
+		s.knee = concurrency / 2
+	}
+	return started >= s.began && concurrency <= farOver(s.knee)
+}
+
 // add takes in a sample, and reports whether the origin has changed, so that the usual times are to be measured afresh.
 func (s *search) add(next sample, now limit.Instant) (changed bool) {
 	if expected := s.curve.expect(next, s.knee); expected > 0 {

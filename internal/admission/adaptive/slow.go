@@ -54,11 +54,8 @@ func (l *Limiter) slowAgeOf(f *Flight) float64 {
 
 // hasRoomForSlow reports whether a slow request may start.
 func (l *Limiter) hasRoomForSlow() bool {
-	switch {
-	case l.state == Open, l.trustsPolls(), l.state == Holding && l.hold.slowCredit > 0:
+	if l.state == Open || l.trustsPolls() || l.state == Holding && l.hold.slowCredit > 0 {
 		return true
-	case l.state == Limiting && l.slow.blamed && !l.hasSlot():
-		return false
 	}
 	slots := l.Limit()
 	if usual := l.demand.usual(); l.state == Holding && usual > 0 {
@@ -110,12 +107,11 @@ func (l *Limiter) expectSlow(f *Flight, now limit.Instant) bool {
 	return false
 }
 
-// reconsiderSlow applies what has been learned of a request's kind while it waited.
 func (l *Limiter) reconsiderSlow(f *Flight, now limit.Instant) {
 	if f.slow {
 		f.slow = !l.slow.blamed || !l.blamed(f.kind)
 	} else {
-		f.slow = l.slowKind(f.kind) && l.mayGoSlow(f, now) && l.hasRoomForSlow()
+		f.slow = l.slowKind(f.kind) && l.mayGoSlow(f, now)
 	}
 }
 
@@ -124,6 +120,10 @@ func (l *Limiter) proveSlow(now limit.Instant) {
 	for f := s.unproven.oldest; f != nil && f.started < l.answers.overtaken; f = s.unproven.oldest {
 		s.unproven.remove(f, now)
 		s.proven, f.proven = s.proven+1, true
+		if f.onTrial {
+			// The origin has answered others on time since, so it has no backlog.
+			l.trial = trial{}
+		}
 	}
 }
 
@@ -141,8 +141,8 @@ func (l *Limiter) setAside(f *Flight, age float64, now limit.Instant) bool {
 		// None of its kind has ever been quick.
 		f.kind.slowShare.add(1, slowShareGain)
 	}
-	// A blamed kind is work, unless this one is far slower than the rest of it.
-	work := l.blamed(f.kind) && (f.kind.lessons(l.baseline) == 0 || age < 4*f.kind.due())
+	// A blamed kind is work, unless this one is far slower than the rest of it, or has outlasted the backlog.
+	work := l.blamed(f.kind) && f.started > l.since && (f.kind.lessons(l.baseline) == 0 || age < 4*f.kind.due())
 	if work || l.answers.overtaken.Sub(f.started).Seconds() <= l.slowAge()/2 {
 		return false
 	}

@@ -90,10 +90,7 @@ func (l *Limiter) observeTrial(f *Flight, took float64, now limit.Instant) {
 		f.kind.noteTime(took)
 		f.kind.learn(took, l.baseline)
 	}
-	if f.proven {
-		// The origin has answered others on time since, so it has no backlog.
-		l.trial = trial{}
-	} else {
+	if !f.proven {
 		l.trial.noteAnswer(f, took)
 	}
 }

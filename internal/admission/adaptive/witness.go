@@ -25,21 +25,21 @@ func (l *Limiter) callWitness(f *Flight) {
 	}
 }
 
-// hearWitness takes in the age of a request in flight. A late witness need not be waited for.
-func (l *Limiter) hearWitness(f *Flight, age float64, now limit.Instant) {
-	if !f.witness || age <= witnessStretch*(f.kind.usual+jitter) {
+// hearWitness takes in how long a request has been at the origin, whether or not it has been answered.
+func (l *Limiter) hearWitness(f *Flight, age float64, answered bool, now limit.Instant) {
+	late := age > witnessStretch*(f.kind.usual+jitter)
+	if !f.witness || !late && !answered {
 		return
 	}
-	f.witness, l.hold.cold.delayedWitness = false, true
-	// One pause delays all that are in flight.
-	if t := &l.trial; l.pollsInDoubt() && f.started > t.lastLate {
-		t.lateWitnesses, t.lastLate = t.lateWitnesses+1, now
+	l.hold.cold.delayedWitness = late
+	// A pause delays all that meet it. So the trial waits for a witness's answer, and counts none that began before then.
+	if f.witness = !answered && age < longestGrace.Seconds(); f.witness {
+		return
 	}
-}
-
-// dismissWitness takes in an answer.
-func (l *Limiter) dismissWitness(f *Flight, took float64, now limit.Instant) {
-	if l.hearWitness(f, took, now); f.witness {
-		l.hold.cold.delayedWitness, l.trial.lateWitnesses = false, 0
+	switch t := &l.trial; {
+	case !late:
+		t.lateWitnesses = 0
+	case l.pollsInDoubt() && f.started > t.lastLate:
+		t.lateWitnesses, t.lastLate = t.lateWitnesses+1, now
 	}
 }
