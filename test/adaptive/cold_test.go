@@ -96,12 +96,13 @@ func TestACrawlOfProcessorsFromAColdStartIsNotDoubledAgainAndAgain(t *testing.T)
 func TestFirstAnswersThatMisleadLoseNothing(t *testing.T) {
 	seeds := map[string][]uint64{
 		"Slow pages":                                        {5145, 5222},
-		"Long polls":                                        {5015, 5087},
+		"Long polls":                                        {5015, 5087, 5308, 5383},
 		"Long polls and slow pages":                         {5090, 5114},
 		"Slow pages after 30 s of health checks":            {5003, 5078, 5329},
 		"Slow calls after 30 s of health checks":            {5033, 5060},
 		"Slow calls after 30 s of a page every few seconds": {5237, 5297},
-		"Long polls after 30 s of a page every few seconds": {5232, 5398, 6127},
+		"Long polls after 30 s of a page every few seconds": {5062, 5232, 5398, 6127},
+		"Calls that turn slower and busier, beside pages":   {5132},
 	}
 	for _, mix := range sitesim.StartMixes {
 		for _, seed := range seeds[mix.Name] {

@@ -130,7 +130,7 @@ func (l *Limiter) noteColdStart(f *Flight, took float64, now limit.Instant) {
 		longEnough := now.Sub(h.raised).Seconds() >= c.firstRound-unknownDue
 		// The first round's times are of its quicker half. So must these be, as nearly as chance allows.
 		half := h.level/2 - int(math.Sqrt(float64(h.level)))
-		c.round.over = longEnough && c.round.answers >= max(half, leastInRound) && l.awaitsRound(now)
+		c.round.over = longEnough && c.round.answers >= max(half, leastInRound)
 	} else if c.round.answers >= max(h.level/2, leastInRound) {
 		// The batch began before the hold did, by at least the time that it takes to be overdue.
 		c.round.over, c.firstRound = true, max(now.Sub(h.began).Seconds()+unknownDue, c.took.sum/max(c.took.count, 1))

@@ -50,6 +50,8 @@ type hold struct {
 	offered, done, slowOffered float64
 
 	cold coldStart
+	// delayed is the least slow of the kinds that have had an answer come very late, if any.
+	delayed *kind
 
 	// The answers to requests that began since the level was last raised: their number, their time and their usual time.
 	raised      limit.Instant
@@ -77,6 +79,10 @@ func (l *Limiter) likelyKnee(now limit.Instant) float64 {
 }
 
 func (h *hold) judge(f *Flight, took float64) {
+	const delay = 3
+	if took > delay*(f.kind.usual+jitter) && (h.delayed == nil || f.kind.slowShare.mean < h.delayed.slowShare.mean) {
+		h.delayed = f.kind
+	}
 	if f.kind.mature() && f.started >= h.raised {
 		h.answers, h.took, h.usual = h.answers+1, h.took+took, h.usual+f.kind.usual+jitter
 	}
@@ -132,7 +138,7 @@ func (l *Limiter) reviewHold(overdue, waiting int, elapsed time.Duration, now li
 	switch {
 	case !d.waiting() && h.raised != 0 && l.awaitsRound(now):
 		// A backlog at the raised level would be learned as the usual time.
-	case overdue < leastOverdue/2 && !d.waiting():
+	case overdue < leastOverdue/2 && (!d.waiting() || l.onlySlowWait()):
 		l.state, l.since = Open, now
 	case overdue < leastOverdue && 2*(l.flights.count+l.slow.unproven.count) < h.cold.batch:
 		// Most of a cold start's batch has proved to be no backlog, so whatever waits need not.
@@ -172,6 +178,13 @@ func (l *Limiter) beginLimiting(now limit.Instant) {
 // hasRoom reports whether answers take no longer at this level than they should.
 func (h *hold) hasRoom() bool {
 	return h.cold.showedRoom() || !h.cold.slow() && h.answers >= max(8, h.level/8) && h.took < 1.3*h.usual
+}
+
+// onlySlowWait reports whether the hold does nothing but keep back slow requests, which have delayed nobody else.
+func (l *Limiter) onlySlowWait() bool {
+	h := &l.hold
+	harmless := l.answers.overtaken > h.began && (h.delayed == nil || l.slowKind(h.delayed))
+	return h.cold.batch == 0 && l.flights.count < h.level && harmless
 }
 
 // slowSurged reports whether far more slow requests have come during the hold than is usual.

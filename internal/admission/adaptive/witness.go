@@ -8,8 +8,8 @@ const witnessStretch = 4
 // isWitness reports whether a kind is known to be quick, and so can speak for others whose time is in doubt.
 // Long polls and slow pages delay nobody else, but a backlog delays even a health check.
 func (l *Limiter) isWitness(k *kind) bool {
-	quick := k.learned > 0 && k.usual < slowFirst && (k.known() || l.probes.include(k))
-	return quick && !l.inBatch(k) && k.presumption == 0 && !k.slowFromCold
+	// A family's record also stands for the first few of any new shape.
+	return k.known() && k.usual < slowFirst && !k.shared() && !l.inBatch(k) && k.presumption == 0 && !k.slowFromCold
 }
 
 // pollsInDoubt reports whether many presumed long polls are on trial, and no page has been answered on time beside them.
