@@ -69,7 +69,7 @@ func (q *fairQueue) refuse(w *Waiter, reason string, now limit.Instant) {
 		w.Refusal.Status, w.Refusal.Reason = throttle.status, throttle.name()
 		throttle.refused(w)
 	case blocker.name() == LimitAdaptive:
-		if blocker == q.adaptive && w.tier != prefetchTier {
+		if w.tier != prefetchTier {
 			q.adaptive.refused(w, now)
 		}
 		w.Refusal.Reason = cmp.Or(reason, AxisMaxConn)

@@ -54,3 +54,24 @@ func TestATrialDoesNotHarmAnOriginWithRoom(t *testing.T) {
 		})
 	}
 }
+
+func TestQuickRequestsWhoseTimesVaryAreNoSignOfABacklog(t *testing.T) {
+	file := func(work float64) sitesim.Request { return sitesim.Request{Path: "/a.js", Work: work} }
+	for name, write := range map[string]func(story) story{
+		"polls and files": func(s story) story {
+			return s.send(20, 0, 150, longPoll).send(5, 0, 150, file(0.003)).send(1, 0, 150, file(0.15))
+		},
+		"polls and cache hits": func(s story) story {
+			return s.send(20, 0, 150, longPoll).send(0.4, 0, 150, page(0.005)).send(0.1, 0, 150, page(0.4))
+		},
+		"slow pages and files": func(s story) story {
+			return s.send(30, 0, 150, page(2)).send(20, 0, 150, file(0.003)).send(4, 0, 150, file(0.15))
+		},
+	} {
+		for seed := range uint64(8) {
+			if lost := sitesim.Simulate(write(roomy(150).seeded(seed)).Site, true, nil).Lost(0); lost > 0 {
+				t.Errorf("%s, seed %d: %d requests were lost", name, seed, lost)
+			}
+		}
+	}
+}

@@ -8,6 +8,8 @@ type backlog struct {
 	began, ended limit.Instant
 	// peak is how many held slots when the limit began to act, and slow how many more were unproven in the slow lane.
 	peak, slow int
+	// fits counts those that it has corrected.
+	fits int
 	// answers is by row of the curve.
 	answers [curveRows]float64
 	// drained says that the count is complete, and spent that the search has settled and has no more use for it.

@@ -146,14 +146,10 @@ func (c *curve) misfit(knee, upTo float64) (misfit float64) {
 
 // fit returns the knee that the samples point to. Samples that are all on one side of the knee only
 // bound it, so each candidate is also weighed by its nearness to the last, and their mean is taken.
-// mayBeHigher says that they do not rule out a knee that is half as high again.
-func (c *curve) fit(last float64) (knee float64, mayBeHigher bool) {
-	const (
-		// likelyMove is the standard deviation of the knee about the last, in doublings.
-		likelyMove = 0.6
-		// ruledOut is a difference in log-likelihood: odds of 20 to 1.
-		ruledOut = 3
-	)
+// againstHigher is the log-likelihood by which they prefer it to one half as high again.
+func (c *curve) fit(last float64) (knee, againstHigher float64) {
+	// likelyMove is the standard deviation of the knee about the last, in doublings.
+	const likelyMove = 0.6
 	upTo := farOver(last)
 	octaves := func(step int) float64 { return float64(step)/stepsInOctave - 2 }
 	var misfits [4*stepsInOctave + 1]float64
@@ -172,5 +168,5 @@ func (c *curve) fit(last float64) (knee float64, mayBeHigher bool) {
 	knee = max(min(last*math.Exp2(sum/weights), 1.5*c.highest()), 1)
 	higher := c.misfit(1.5*knee, upTo)
 	// This leaves each row with its usual time for the knee that was chosen.
-	return knee, higher-c.misfit(knee, upTo) < ruledOut*(c.variance.mean+leastVariance)
+	return knee, (higher - c.misfit(knee, upTo)) / (c.variance.mean + leastVariance)
 }

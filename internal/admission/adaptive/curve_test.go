@@ -23,8 +23,8 @@ func TestTheFitFindsTheKneeFromEitherSide(t *testing.T) {
 		}
 		for _, guess := range []float64{knee / 2, 2 * knee} {
 			first, _ := c.fit(guess)
-			if found, mayBeHigher := c.fit(first); math.Abs(found/knee-1) > 0.15 || mayBeHigher {
-				t.Errorf("seed %d: from %.1f the fit found %.1f for a knee of %.1f; may be higher: %t", seed, guess, found, knee, mayBeHigher)
+			if found, againstHigher := c.fit(first); math.Abs(found/knee-1) > 0.15 || againstHigher < ruledOut {
+				t.Errorf("seed %d: from %.1f the fit found %.1f for a knee of %.1f; against a higher one: %.1f", seed, guess, found, knee, againstHigher)
 			}
 		}
 	}
@@ -32,14 +32,14 @@ func TestTheFitFindsTheKneeFromEitherSide(t *testing.T) {
 
 func TestSamplesOnOneSideOfTheKneeMoveTheFitTowardIt(t *testing.T) {
 	const guess = 20
-	fitFor := func(knee float64) (float64, bool) {
+	fitFor := func(knee float64) (float64, float64) {
 		random, c := rand.New(rand.NewPCG(1, 0)), new(curve)
 		answer(c, random, knee, guess/2, 200)
 		answer(c, random, knee, guess, 200)
 		return c.fit(guess)
 	}
-	if up, mayBeHigher := fitFor(500); up <= guess || !mayBeHigher {
-		t.Errorf("from %d the fit went to %.1f for a knee of 500; may be higher: %t", guess, up, mayBeHigher)
+	if up, againstHigher := fitFor(500); up <= guess || againstHigher >= ruledOut {
+		t.Errorf("from %d the fit went to %.1f for a knee of 500; against a higher one: %.1f", guess, up, againstHigher)
 	}
 	if down, _ := fitFor(2); down >= guess/2 {
 		t.Errorf("from %d the fit went to %.1f for a knee of 2", guess, down)

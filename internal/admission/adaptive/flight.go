@@ -19,6 +19,8 @@ type Flight struct {
 	client  uint64
 	// favoured is as given to Arrive. slow says that it goes by the slow lane, and proven that it is counted in slowLane.proven.
 	favoured, slow, proven bool
+	// charged says that it would go by the slow lane, but is blamed. byClient says that its client is slow, and not its kind.
+	charged, byClient bool
 	// onTrial says that it is slow, and of a kind whose usual time is still to be learned.
 	onTrial bool
 	// light says that its size is Light. places is how many it holds beside the slots, or 0 if it holds a slot.
@@ -30,12 +32,13 @@ type Flight struct {
 	witness bool
 
 	// in is the list that it is on, if any.
-	in           *flights
-	older, newer *Flight
-	started      limit.Instant
-	// met is how many were on the list when it started, itself included, and slotTime is the list's at that moment.
-	met      int
-	slotTime float64
+	in               *flights
+	older, newer     *Flight
+	arrived, started limit.Instant
+	// met is how many were on the list when it started, itself included, and metHeavy how many of those were heavy.
+	// slotTime is the list's at that moment.
+	met, metHeavy int
+	slotTime      float64
 	// placeInBatch counts from 1 among those that were in flight when a coldStart began.
 	placeInBatch int
 	// lesson says that its kind learns from it, as part of baseline.
@@ -124,7 +127,7 @@ func (s *flights) add(f *Flight, now limit.Instant) {
 	}
 	s.newest = f
 	s.tally(f, 1)
-	f.in, f.started, f.met, f.slotTime = s, now, s.count, s.slotTime
+	f.in, f.started, f.met, f.metHeavy, f.slotTime = s, now, s.count, s.heavy, s.slotTime
 }
 
 func (s *flights) remove(f *Flight, now limit.Instant) {

@@ -21,15 +21,6 @@ const (
 	// lessonsIntoHold is how long a new pool goes on learning its usual times after a hold has begun.
 	// An origin that is simply slow shows that by then, and later answers have been in a backlog.
 	lessonsIntoHold = 1500 * time.Millisecond
-
-	// A hold becomes a limit once requests have waited without a break for a second and for standingPages typical
-	// times; or sooner in a surge, when surgeWaiting of them wait and twice as much is asked as is usual or is done.
-	standingPages = 8
-	surgeWaiting  = 16
-	// So many typical pages, or slow requests, can come together by chance.
-	chanceCluster = 12
-	// A surge lasts for shortestSurge, and leaves more undone than the origin does in longestBurst. Less is a burst, which passes.
-	shortestSurge, longestBurst = 0.25, 1.5
 )
 
 // hold keeps the requests in flight at about their number when too many became overdue. If the origin is saturated,
@@ -79,8 +70,8 @@ func (l *Limiter) likelyKnee(now limit.Instant) float64 {
 }
 
 func (h *hold) judge(f *Flight, took float64) {
-	const delay = 3
-	if took > delay*(f.kind.usual+jitter) && (h.delayed == nil || f.kind.slowShare.mean < h.delayed.slowShare.mean) {
+	const veryLate = 3
+	if took > veryLate*(f.kind.usual+jitter) && (h.delayed == nil || f.kind.slowShare.mean < h.delayed.slowShare.mean) {
 		h.delayed = f.kind
 	}
 	if f.kind.mature() && f.started >= h.raised {
@@ -144,9 +135,10 @@ func (l *Limiter) reviewHold(overdue, waiting int, elapsed time.Duration, now li
 		// Most of a cold start's batch has proved to be no backlog, so whatever waits need not.
 		l.state, l.since = Open, now
 	case now.Sub(h.began) > holdGrace && l.mayBePolls():
-		// A backlog of quick requests would have been answered by now, and the first to wait is soon to be refused.
+		// A backlog of quick requests would have been answered by now.
 		l.presumePolls(now)
 	case d.waiting() && l.mayBePolls():
+		// It is too early to say.
 	case d.waiting() && h.hasRoom():
 		// The origin has room at this level after all.
 		h.level, h.raised, h.answers, h.took, h.usual = h.cold.growth()*h.level, now, 0, 0, 0
@@ -175,42 +167,6 @@ func (l *Limiter) beginLimiting(now limit.Instant) {
 	l.search.begin(l.likelyKnee(now), now)
 }
 
-// hasRoom reports whether answers take no longer at this level than they should.
-func (h *hold) hasRoom() bool {
-	return h.cold.showedRoom() || !h.cold.slow() && h.answers >= max(8, h.level/8) && h.took < 1.3*h.usual
-}
-
-// onlySlowWait reports whether the hold does nothing but keep back slow requests, which have delayed nobody else.
-func (l *Limiter) onlySlowWait() bool {
-	h := &l.hold
-	harmless := l.answers.overtaken > h.began && (h.delayed == nil || l.slowKind(h.delayed))
-	return h.cold.batch == 0 && l.flights.count < h.level && harmless
-}
-
-// slowSurged reports whether far more slow requests have come during the hold than is usual.
-func (l *Limiter) slowSurged(now limit.Instant) bool {
-	return l.hold.surged(l.hold.slowOffered, l.demand.slow.rate.mean, now)
-}
-
-func (h *hold) surged(arrivals, usualRate float64, now limit.Instant) bool {
-	return arrivals > countGain*usualRate*(now.Sub(h.began).Seconds()+1)+chanceCluster
-}
-
-// demandIsUsual reports whether the trouble began at the origin, and not with more being asked of it.
-func (l *Limiter) demandIsUsual(now limit.Instant) bool {
-	// What came in a pool's first seconds may have been an overload already.
-	const wellKnown = 0.3
-	h, d := &l.hold, &l.demand
-	allowed := creditGain*d.usual()*now.Sub(h.began).Seconds() + chanceCluster*l.typical.mean
-	return d.work.rate.weight > wellKnown && h.offered < allowed && !l.slowSurged(now)
-}
-
-// catchingUp reports whether the origin is working off what came during a stall. At 70% of its capacity that takes over twice as long as the stall.
-func (l *Limiter) catchingUp(now limit.Instant) bool {
-	resumed := l.answers.resumed
-	return l.demandIsUsual(now) && now.Sub(resumed) < 5*resumed.Sub(l.hold.began)/2
-}
-
 // acceptSlower stretches all that is usual by a factor. Kinds that have not slowed soon learn better.
 func (l *Limiter) acceptSlower(factor float64) {
 	l.typical.mean *= factor
@@ -222,22 +178,4 @@ func (l *Limiter) acceptSlower(factor float64) {
 			}
 		}
 	}
-}
-
-func (l *Limiter) overloadLasts(waiting int, now limit.Instant) bool {
-	h, d := &l.hold, &l.demand
-	standing := now.Sub(max(d.waitingSince, l.answers.resumed)).Seconds() >= max(1, standingPages*l.typical.mean)
-	lasted := now.Sub(h.began).Seconds()
-	rate := max(h.throughput(now), d.usual())
-	surge := h.offered > 2*rate*lasted && h.offered-h.done > max(longestBurst*rate, chanceCluster*l.typical.mean) &&
-		lasted > shortestSurge && now.Sub(l.answers.resumed) > time.Second
-	return standing || surge && waiting > max(h.level/4, surgeWaiting)
-}
-
-// backlogStands reports whether the origin does more than is usual, and is late with all of it. A fixed number of
-// clients that each wait for their answer never queue at the gateway, and would pass for an origin that has become slower.
-func (l *Limiter) backlogStands(now limit.Instant) bool {
-	throughput := l.hold.throughput(now)
-	late := l.answers.stretch.mean > 2 && l.answers.overtaken <= l.hold.began
-	return late && throughput > creditGain*l.demand.usual() && float64(l.flights.count) > 2*throughput+surgeLate
 }

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// kindSlots records take 184 KiB for a pool, however many paths there are.
+	// kindSlots records take 224 KiB for a pool, however many paths there are.
 	kindSlots = 1 << 10
 	// A shape gets its own record once it has been seen a few times, and keeps it until others have outnumbered it.
 	sightingsToOwn, mostSightings = 4, 16
@@ -63,6 +63,8 @@ type kind struct {
 	timing
 	// deviation is the mean distance from the usual time.
 	deviation, quickest float64
+	// slowest is of its lessons.
+	slowest float64
 	// recent is of all its answers, queued or not.
 	recent average
 	// light is as Limiter.isLight says. asLight is its recent time under the knee while it is light.
@@ -74,7 +76,8 @@ type kind struct {
 	// slowShare is the share of them that outlasted slowAge while the origin had room.
 	slowShare    average
 	slowArrivals slowArrivals
-	blamedAt     limit.Instant
+	// blamedAt is when the limit began to act that blames it. slowBlamedAt is the same, if even those expected to be slow are blamed.
+	blamedAt, slowBlamedAt limit.Instant
 
 	// heldAt is when it was last in the batch of a coldStart. batchTook is the logarithm of its times in the batch of timedAt.
 	heldAt, timedAt limit.Instant
@@ -132,7 +135,7 @@ func (k *kind) wantsLesson(baseline int32, now limit.Instant) bool {
 }
 
 func (k *kind) forget(baseline int32) {
-	k.baseline, k.weight, k.offered, k.learned, k.quickest, k.seenQuick = baseline, 0, 0, 0, 0, false
+	k.baseline, k.weight, k.offered, k.learned, k.quickest, k.slowest, k.seenQuick = baseline, 0, 0, 0, 0, 0, false
 }
 
 // noteTime takes in any answer, whether or not it is a lesson.
@@ -147,6 +150,8 @@ func (k *kind) learn(took float64, baseline int32) {
 	if lessons := k.lessons(baseline); lessons > 0 {
 		k.deviation += (math.Abs(took-k.usual) - k.deviation) / lessons
 	}
+	// An outlier is forgotten as the mean forgets it.
+	k.slowest = max(took, k.slowest-(k.slowest-k.usual)/memory)
 	k.learned = min(k.learned+1, firstLessons)
 	k.add(took, baseline)
 }

@@ -52,6 +52,7 @@ type Limiter struct {
 	hold     hold
 	search   search
 	slow     slowLane
+	share    heavyShare
 	trial    trial
 	shedding shedding
 
@@ -96,7 +97,7 @@ func (l *Limiter) Limit() int {
 // Arrive tells what kind of request f is, and returns the size for which it needs room.
 // favoured says that the queue puts it ahead of others, as it does a known visitor's.
 func (l *Limiter) Arrive(f *Flight, shape Shape, client uint64, favoured bool, now limit.Instant) Size {
-	f.limiter, f.kind, f.client, f.favoured = l, l.kinds.find(shape), client, favoured
+	f.limiter, f.kind, f.client, f.favoured, f.arrived = l, l.kinds.find(shape), client, favoured, now
 	l.probes.noteArrival(f.kind, now)
 	if f.slow = l.expectSlow(f, now); f.slow {
 		l.noteSlowArrival(f.kind)
@@ -104,7 +105,7 @@ func (l *Limiter) Arrive(f *Flight, shape Shape, client uint64, favoured bool, n
 		l.demand.work.latest += l.cost(f)
 		l.demand.requests.latest++
 	}
-	return l.size(f)
+	return l.Reconsider(f, now)
 }
 
 // Reconsider applies what has been learned while a request waited, and returns the size for which it now needs room.
@@ -113,17 +114,13 @@ func (l *Limiter) Reconsider(f *Flight, now limit.Instant) Size {
 		return Ordinary
 	}
 	l.reconsiderSlow(f, now)
-	return l.size(f)
-}
-
-func (l *Limiter) size(f *Flight) Size {
 	switch f.light, f.heavy = l.isLight(f.kind), false; {
 	case f.slow:
 		return Slow
 	case f.light:
 		return Light
 	}
-	if f.heavy = l.isHeavy(f.kind); f.heavy {
+	if f.heavy = f.charged || l.isHeavy(f.kind); f.heavy {
 		return Heavy
 	}
 	return Ordinary
@@ -179,6 +176,8 @@ func (f *Flight) End(outcome Outcome, now limit.Instant) {
 	case f.onTrial && outcome == Answered:
 		l.observeTrial(f, took, now)
 	case list != &l.flights, outcome == Untimed:
+	case f.charged && f.byClient:
+		// One client's export says nothing of the pages on its path.
 	case outcome == Answered:
 		l.shedding.answered(f)
 		l.observe(f, took, true, now)

@@ -44,6 +44,9 @@ func (l *Limiter) observe(f *Flight, took float64, answered bool, now limit.Inst
 		if l.substantial(k) {
 			l.answers.judge(f, took)
 			l.hold.judge(f, took)
+			if !f.heavy && f.places == 0 {
+				l.share.noteAnswer(f, took)
+			}
 		}
 	} else if answered && !k.file && l.state != Open && 2*jitter < took && took < youngDue {
 		// On a quiet site a hold can begin before any page has been timed. One this quick still shows that much older requests are no backlog.

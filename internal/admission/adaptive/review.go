@@ -17,7 +17,8 @@ const (
 	// With surgeFactor times the usual number in flight, surgeLate of them past their usual time begin a hold too.
 	surgeFactor, surgeLate = 4, 8
 	// rateMemory is how long the usual demand is averaged over.
-	rateMemory = 20.0
+	// Slow requests take so long to fill an origin that their surge would be usual by then, so theirs is longer.
+	rateMemory, slowRateMemory = 20.0, 120.0
 	// refusalEcho is how long a refusal counts as a request waiting, where there is no queue to wait in.
 	refusalEcho = 250 * time.Millisecond
 	// calmAfter is how long after its last refusal the limit opens again.
@@ -85,6 +86,15 @@ func (d *demand) usual() float64 {
 	return d.work.rate.mean
 }
 
+// learn takes what has come since the last review as usual.
+func (d *demand) learn(elapsed float64) {
+	add := func(a *arrivals, memory float64) { a.rate.add(a.latest/elapsed, min(elapsed/memory, 1)) }
+	add(&d.work, rateMemory)
+	add(&d.requests, rateMemory)
+	add(&d.slow, slowRateMemory)
+	d.openFor += elapsed
+}
+
 func (d *demand) waiting() bool { return d.waitingSince != 0 }
 
 func (d *demand) noteWaiting(waiting int, now limit.Instant) {
@@ -112,15 +122,10 @@ func (l *Limiter) Review(waiting, slowWaiting int, now limit.Instant) {
 		return
 	}
 	l.hold.offered, l.hold.slowOffered = l.hold.offered+d.work.latest, l.hold.slowOffered+d.slow.latest
-	for _, a := range []*arrivals{&d.work, &d.requests, &d.slow} {
-		if l.state == Open && l.reviewed != 0 {
-			a.rate.add(a.latest/elapsed.Seconds(), min(elapsed.Seconds()/rateMemory, 1))
-		}
-		a.latest = 0
-	}
 	if l.state == Open && l.reviewed != 0 {
-		d.openFor += elapsed.Seconds()
+		d.learn(elapsed.Seconds())
 	}
+	d.work.latest, d.requests.latest, d.slow.latest = 0, 0, 0
 	if l.reviewed = now; l.state == Holding {
 		waiting += slowWaiting
 	}
@@ -128,6 +133,10 @@ func (l *Limiter) Review(waiting, slowWaiting int, now limit.Instant) {
 	d.slowWait = slowWaiting > 0
 	l.search.keepTime(l.typical.mean, now)
 	l.shedding.review(d.waiting(), now)
+
+	if l.state == Limiting {
+		l.reviewBlame(now)
+	}
 
 	switch overdue := l.lookOver(now); {
 	case l.state != Limiting && l.trial.failed():
@@ -172,7 +181,8 @@ func (l *Limiter) lookOver(now limit.Instant) (overdue int) {
 		next = f.newer
 		age := f.OriginTime(f.started, now).Seconds()
 		l.hearWitness(f, age, false, now)
-		if l.state == Limiting && age > l.slowAge() {
+		// In a stall, each that took the reserve would make way for another.
+		if l.state == Limiting && age > l.slowAge() && f.started < l.answers.last {
 			l.flights.markHeavy(f)
 		}
 		switch {

@@ -24,7 +24,7 @@ func (l *Limiter) HasRoom(size Size) bool {
 	case Slow:
 		return l.hasRoomForSlow()
 	case Heavy:
-		return l.hasSlot()
+		return l.hasSlot() && l.sparesHeavy()
 	}
 	return l.hasSlot() || size == Light && l.hasRoomBeside() || l.hasReserve()
 }
@@ -36,26 +36,13 @@ func (l *Limiter) hasSlot() bool {
 		return true
 	}
 	newest := l.flights.newest
-	gap := max(l.slowAge(), newest.kind.due())
-	if l.state == Limiting {
-		// The typical time may still be the backlog's. The gaps lengthen until an answer comes, or these alone could keep a slow origin saturated.
-		gap = max(leastSlowAge, newest.kind.due(), newest.started.Sub(max(l.answers.last, l.since)).Seconds())
+	if l.state != Limiting {
+		return l.reviewed.Sub(newest.started).Seconds() > max(l.slowAge(), newest.kind.due())
 	}
-	return l.reviewed.Sub(newest.started).Seconds() > gap
-}
-
-// hasReserve lets other requests have a quarter of the limit, however many slots heavy ones hold.
-// So they are served, and their answers show whether the heavy ones are the origin's work at all.
-func (l *Limiter) hasReserve() bool {
-	return l.shedding.limit == 0 && l.flights.count-l.flights.heavy < max(1, l.Limit()/4)
-}
-
-// isHeavy reports whether requests of a kind may hold their slots for long. In a cold start, any may but the witnesses.
-func (l *Limiter) isHeavy(k *kind) bool {
-	if l.state == Holding {
-		return l.hold.cold.batch > 0 && !l.isWitness(k)
-	}
-	return l.state == Limiting && (k.slowShare.mean > 0.5 || k.lessons(l.baseline) > 0 && k.usual > l.slowAge())
+	// These alone could keep a slow origin saturated. So none goes while answers come, and the gaps lengthen while none does.
+	quiet := max(l.answers.last, l.since)
+	gap := max(leastSlowAge, newest.kind.due(), newest.started.Sub(quiet).Seconds())
+	return l.reviewed.Sub(max(newest.started, quiet)).Seconds() > gap
 }
 
 // Patience is how long requests had better wait than be refused, since the origin may yet prove to have room.
@@ -63,12 +50,15 @@ func (l *Limiter) isHeavy(k *kind) bool {
 func (l *Limiter) Patience() time.Duration {
 	// It takes some rounds of answers to find that slow requests have room, and more to find a knee.
 	const least, rounds, searchRounds = 5 * time.Second, 8, 12
+	const longestPage = 15 * time.Second
 	round := seconds(l.answers.took.mean)
+	unmeasured := l.state == Holding && l.awaitsFirstAnswer() || l.state == Limiting && (!l.search.started || l.search.doubted)
+	hung := l.answers.asked != 0 && l.reviewed.Sub(l.answers.asked) > longestPage
 	switch {
 	case l.state == Open:
 		return 0
-	case l.state == Holding && l.awaitsFirstAnswer(), l.state == Limiting && (!l.search.started || l.search.doubted):
-		// Nothing is known yet that would justify a refusal.
+	case unmeasured && !hung:
+		// Nothing is known yet that would justify a refusal. The queue has its own bound.
 		return time.Minute
 	case l.state == Limiting && l.demand.slowWait && !l.demand.waiting():
 		// The limit is about to open.

@@ -24,8 +24,9 @@ const (
 	// A settled search dips for the first dipShare of each cycle of the wall clock, which is doubled until it spans cyclePages.
 	shortestCycle        = 4 * time.Second
 	cyclePages, dipShare = 24, 0.1
-	// Probes go on until a higher knee is ruled out, but after leastProbes take no more than mostProbeShare of the samples.
-	leastProbes, mostProbeShare = 16, 0.3
+	// Probes go on until a higher knee is ruledOut, by odds of 20 to 1,
+	// but take no more than leastProbes samples, or mostProbeShare of them all.
+	ruledOut, leastProbes, mostProbeShare = 3, 16, 0.3
 	// Between those dips it leaves its rest only when it has under this share of the samples that it wants.
 	scarce = 0.25
 )
@@ -151,7 +152,7 @@ func (s *search) refit(elapsed float64) {
 	lastLimit := s.limit()
 	wanted := max(s.curve.variance.mean/(precision*precision), 1.5*s.knee, 4)
 	s.curve.fade(math.Exp(-min(s.window.count/(memoryFactor*wanted), elapsed/leastMemory)))
-	knee, mayBeHigher := s.curve.fit(s.knee)
+	knee, againstHigher := s.curve.fit(s.knee)
 	s.knee, s.started = knee, true
 
 	concurrency := s.window.concurrency / s.window.count
@@ -168,13 +169,14 @@ func (s *search) refit(elapsed float64) {
 	}
 	// A request that was nearly alone is under any knee.
 	under, over := s.curve.countBetween(0, max(underGain*s.knee, 1.3)), s.curve.countBetween(overGain*s.knee, math.Inf(1))
-	// Resting is over the knee too, so half as many probes will do.
+	mayBeHigher := againstHigher < ruledOut && over < max(leastProbes, mostProbeShare*all)
 	switch {
-	case mayBeHigher && under >= min(3, wanted) && over < max(leastProbes, mostProbeShare*all):
+	case mayBeHigher && under >= min(3, wanted):
 		s.phase = probing
 	case under < wanted && (over >= under/2 || under < 3):
 		s.phase = dipping
 	case over < wanted/2:
+		// Resting is over the knee too, so half as many probes will do.
 		s.phase = probing
 	default:
 		s.phase, s.settled, s.backlog.spent, s.doubted = resting, true, true, false
@@ -184,13 +186,14 @@ func (s *search) refit(elapsed float64) {
 // heedBacklog corrects the first fits, which have few samples, by what the origin did with its backlog.
 func (s *search) heedBacklog(concurrency, lastLimit float64) {
 	// A backlog is at least leastBacklog times the knee.
-	const leastBacklog, mostAbove = 3, 1.5
+	const leastBacklog, mostAbove, firstFits = 3, 1.5, 6
 	b := &s.backlog
 	knee, covered := b.knee(&s.curve)
 	if knee > max(s.knee, s.curve.highest()) {
 		s.knee, s.reached = knee, max(s.reached, knee/overGain)
 	}
-	if covered && leastBacklog*knee < float64(b.peak) {
+	// Load that held no slot makes it err low, so later fits are free to go higher.
+	if b.fits++; b.fits <= firstFits && covered && leastBacklog*knee < float64(b.peak) {
 		s.knee = max(min(s.knee, mostAbove*knee), 1)
 	}
 	// Where answers take about as long as in the backlog, and no longer than lower down, each probe is twice the last.

@@ -22,8 +22,8 @@ type slowLane struct {
 	// unproven are those that no such answer has overtaken yet. proven counts the rest.
 	unproven flights
 	proven   int
-	// blamed says that slow requests caused the present overload. See blameBacklog.
-	blamed bool
+	// highestKnee is the highest that has been settled on since the limit began to act.
+	highestKnee float64
 	// presumedAt is when a cold start last took some kind for long polls, or 0.
 	presumedAt limit.Instant
 	// clients is indexed by hash. Two that collide take turns.
@@ -98,6 +98,7 @@ func (l *Limiter) expectSlow(f *Flight, now limit.Instant) bool {
 	if byClient && client.onlySlow {
 		client.seen = now
 	}
+	f.byClient = byClient && f.kind.slowShare.mean <= 0.5
 	if byClient || l.slowKind(f.kind) {
 		return l.mayGoSlow(f, now)
 	}
@@ -108,11 +109,9 @@ func (l *Limiter) expectSlow(f *Flight, now limit.Instant) bool {
 }
 
 func (l *Limiter) reconsiderSlow(f *Flight, now limit.Instant) {
-	if f.slow {
-		f.slow = !l.slow.blamed || !l.blamed(f.kind)
-	} else {
-		f.slow = l.slowKind(f.kind) && l.mayGoSlow(f, now)
-	}
+	expected := f.slow || f.charged || l.slowKind(f.kind) && l.mayGoSlow(f, now)
+	f.charged = expected && l.state == Limiting && f.kind.slowBlamedAt == l.since
+	f.slow = expected && !f.charged
 }
 
 func (l *Limiter) proveSlow(now limit.Instant) {
@@ -142,13 +141,15 @@ func (l *Limiter) setAside(f *Flight, age float64, now limit.Instant) bool {
 		f.kind.slowShare.add(1, slowShareGain)
 	}
 	// A blamed kind is work, unless this one is far slower than the rest of it, or has outlasted the backlog.
-	work := l.blamed(f.kind) && f.started > l.since && (f.kind.lessons(l.baseline) == 0 || age < 4*f.kind.due())
+	work := l.blamed(f.kind) && f.started > l.since && (f.charged || f.kind.lessons(l.baseline) == 0 || age < 4*f.kind.due())
 	if work || l.answers.overtaken.Sub(f.started).Seconds() <= l.slowAge()/2 {
 		return false
 	}
 	l.flights.remove(f, now)
 	l.slow.proven, f.proven = l.slow.proven+1, true
-	f.kind.slowShare.add(1, slowShareGain)
+	if !f.byClient {
+		f.kind.slowShare.add(1, slowShareGain)
+	}
 	*l.slow.client(f) = slowClient{hash: f.client, seen: now, onlySlow: true}
 	return true
 }
@@ -166,7 +167,7 @@ func (l *Limiter) endSlow(f *Flight, took float64) {
 		if client := l.slow.client(f); f.slow && client.hash == f.client {
 			client.onlySlow = false
 		}
-	} else if f.slow && (f.proven || f.onTrial) {
+	} else if f.slow && !f.byClient && (f.proven || f.onTrial) {
 		f.kind.slowShare.add(1, slowShareGain)
 	}
 }

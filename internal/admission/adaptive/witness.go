@@ -2,14 +2,18 @@ package adaptive
 
 import "spillway/internal/admission/limit"
 
-// witnessStretch times its usual time makes a witness late.
-const witnessStretch = 4
+const (
+	// A kind can witness after witnessLessons. One kind's answers can be far apart, as a
+	// cache's hits and misses are, so a witness is late at witnessStretch times the slowest of those.
+	witnessLessons, witnessStretch = 2 * fewLessons, 3
+)
 
 // isWitness reports whether a kind is known to be quick, and so can speak for others whose time is in doubt.
 // Long polls and slow pages delay nobody else, but a backlog delays even a health check.
 func (l *Limiter) isWitness(k *kind) bool {
-	// A family's record also stands for the first few of any new shape.
-	return k.known() && k.usual < slowFirst && !k.shared() && !l.inBatch(k) && k.presumption == 0 && !k.slowFromCold
+	// A record of files, or a family's, stands for too many unlike requests.
+	quick := k.known() && k.learned >= witnessLessons && k.usual < slowFirst && !k.file && !k.shared()
+	return quick && !l.inBatch(k) && k.presumption == 0 && !k.slowFromCold
 }
 
 // pollsInDoubt reports whether many presumed long polls are on trial, and no page has been answered on time beside them.
@@ -27,7 +31,7 @@ func (l *Limiter) callWitness(f *Flight) {
 
 // hearWitness takes in how long a request has been at the origin, whether or not it has been answered.
 func (l *Limiter) hearWitness(f *Flight, age float64, answered bool, now limit.Instant) {
-	late := age > witnessStretch*(f.kind.usual+jitter)
+	late := age > witnessStretch*(f.kind.slowest+jitter)
 	if !f.witness || !late && !answered {
 		return
 	}
@@ -39,7 +43,7 @@ func (l *Limiter) hearWitness(f *Flight, age float64, answered bool, now limit.I
 	switch t := &l.trial; {
 	case !late:
 		t.lateWitnesses = 0
-	case l.pollsInDoubt() && f.started > t.lastLate:
+	case l.pollsInDoubt() && f.started > t.lastLate && age > leastSlowAge:
 		t.lateWitnesses, t.lastLate = t.lateWitnesses+1, now
 	}
 }

@@ -48,7 +48,8 @@ type simulation struct {
 
 // Simulate plays a site. watch, unless nil, sees the pool's state ten times a second.
 func Simulate(site *Site, adaptive bool, watch func(at float64, pool admission.ScopeStatus)) *Run {
-	cfg, err := config.Parse("site.yaml", fmt.Appendf(nil, "pools: {web: {servers: ['http://127.0.0.1:1'], adaptive: %t}}\nroutes: [{pool: web}]", adaptive))
+	const yaml = "profiles: {site: {%s}}\npools: {web: {servers: ['http://127.0.0.1:1'], profile: site, adaptive: %t}}\nroutes: [{pool: web}]"
+	cfg, err := config.Parse("site.yaml", fmt.Appendf(nil, yaml, site.Profile, adaptive))
 	if err != nil {
 		panic(err)
 	}

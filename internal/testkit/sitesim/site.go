@@ -24,6 +24,8 @@ type Site struct {
 	Length   float64
 	// Measured are the stretches in which an overloaded site is judged.
 	Measured [][2]float64
+	// Profile is the keys of the simulated pool's profile, as YAML on one line.
+	Profile string
 	// Traits name what the site was given, for a report.
 	Traits []string
 }
