@@ -54,14 +54,14 @@ func (l *Limiter) kindSurged(k *kind, now limit.Instant) bool {
 
 func (l *Limiter) blamed(k *kind) bool { return l.state == Limiting && k.blamedAt == l.since }
 
-// blameBacklog finds the kinds that made up a third of the origin's backlog when the hold began; later requests
+// blameBacklog finds the kinds that made up a third of the origin's backlog when the hold began; later quick requests
 // are only stuck behind them. They are work however slow they are, and count against the limit until it opens.
 func (l *Limiter) blameBacklog(now limit.Instant) {
 	h, usual := &l.hold, l.demand.usual()
 	// Where slow requests alone have surged, they are the cause, though most of them were overtaken before the origin was full.
 	onlySlowSurged := l.slowSurged(now) && h.offered < creditGain*usual*now.Sub(h.began).Seconds()
 
-	l.slow.highestKnee = 0
+	l.slow.highestKnee, l.slow.firstTypical = 0, l.typical.mean
 	var suspects []*Flight
 	share, whole := map[*kind]int{}, 0
 	for _, list := range []*flights{&l.flights, &l.slow.unproven} {
@@ -81,14 +81,17 @@ func (l *Limiter) blameBacklog(now limit.Instant) {
 	}
 }
 
-// reviewBlame looks for slow requests that have taken the origin over since. One that holds a worker is still overtaken
-// by pages at the last free one, so it shows only in the knee: the origin seems to have lost most of its capacity.
+// reviewBlame looks for slow requests that have taken the origin over since. Pages still overtake
+// them, at the last free worker, so the origin only seems to have lost most of its workers or of its speed.
 func (l *Limiter) reviewBlame(now limit.Instant) {
 	s := &l.search
 	if s.settled {
 		l.slow.highestKnee = max(l.slow.highestKnee, s.knee)
 	}
-	if !s.started || !l.demand.waiting() || s.knee >= max(l.demand.usual(), l.slow.highestKnee/3) {
+	const loss = 3
+	shrunk := s.knee < max(l.demand.usual(), l.slow.highestKnee/loss)
+	slowed := l.slow.firstTypical > 0 && l.typical.mean > loss*l.slow.firstTypical
+	if !s.started || !l.demand.waiting() || !shrunk && !slowed {
 		return
 	}
 	for next := l.slow.unproven.oldest; next != nil; {

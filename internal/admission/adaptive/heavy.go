@@ -1,5 +1,7 @@
 package adaptive
 
+import "spillway/internal/admission/limit"
+
 // heavyShare divides the slots between heavy requests and the rest. Each side is sure of half.
 //
 // The fair queue alone cannot do that. Whenever a slot was free for a moment it would go
@@ -9,14 +11,16 @@ type heavyShare struct {
 	served average
 	// harmless is how many heavy requests they were last served on time beside, or 0 while they are late.
 	harmless int
+	// last is when one of the rest was last answered.
+	last limit.Instant
 }
 
 // noteAnswer is for a request that held a slot, and is not heavy.
-func (h *heavyShare) noteAnswer(f *Flight, took float64) {
+func (h *heavyShare) noteAnswer(f *Flight, took float64, now limit.Instant) {
 	const outlier = 4
 	stretch := (f.started.Sub(f.arrived).Seconds() + took + jitter) / (f.kind.usual + jitter)
 	h.served.add(min(stretch, outlier), 1.0/8)
-	if h.harmless = f.metHeavy; h.served.mean >= onTime {
+	if h.harmless, h.last = f.metHeavy, now; h.served.mean >= onTime {
 		h.harmless = 0
 	}
 }
@@ -37,7 +41,7 @@ func (l *Limiter) hasReserve() bool {
 
 // sparesHeavy lets heavy requests past half the knee only a few at a time, and never into what the usual traffic needs.
 func (l *Limiter) sparesHeavy() bool {
-	if l.state != Limiting || !l.othersAreQuick(l.reviewed) {
+	if l.state != Limiting || l.reviewed.Sub(l.share.last) > slowMemory {
 		return true
 	}
 	// Pages behind heavy requests are later than the curve says, so the knee is found a little low.

@@ -45,7 +45,7 @@ func (l *Limiter) observe(f *Flight, took float64, answered bool, now limit.Inst
 			l.answers.judge(f, took)
 			l.hold.judge(f, took)
 			if !f.heavy && f.places == 0 {
-				l.share.noteAnswer(f, took)
+				l.share.noteAnswer(f, took, now)
 			}
 		}
 	} else if answered && !k.file && l.state != Open && 2*jitter < took && took < youngDue {

@@ -22,8 +22,8 @@ type slowLane struct {
 	// unproven are those that no such answer has overtaken yet. proven counts the rest.
 	unproven flights
 	proven   int
-	// highestKnee is the highest that has been settled on since the limit began to act.
-	highestKnee float64
+	// firstTypical is the typical time when the limit began to act, and highestKnee the highest that has been settled on since.
+	firstTypical, highestKnee float64
 	// presumedAt is when a cold start last took some kind for long polls, or 0.
 	presumedAt limit.Instant
 	// clients is indexed by hash. Two that collide take turns.
