@@ -29,7 +29,7 @@ type ScopeStatus struct {
 	Queue   QueueStatus
 	// AdaptiveLimit is 0 where there is none; AdaptiveUse is what counts against it.
 	AdaptiveLimit, AdaptiveUse int
-	// AdaptiveState is how far it has stepped in, and AdaptiveWhy says why in a sentence.
+	// AdaptiveState is how far it has stepped in, and AdaptiveWhy says why.
 	AdaptiveState   adaptive.State
 	AdaptiveWhy     string
 	TypicalResponse time.Duration

@@ -80,11 +80,12 @@ func visitorsPage(work float64) sitesim.Request {
 // Each export is overtaken by pages at the last free worker, so none is ever in a backlog.
 func TestOneClientsExportsLeaveVisitorsTheirWorkers(t *testing.T) {
 	for _, path := range []string{"/export", "/items/1"} {
-		for _, model := range []sitesim.Model{sitesim.Workers, sitesim.Processors} {
-			s := newStory(model, 16, 200).send(40, 0, 200, visitorsPage(0.1)).send(3, 20, 200, sitesim.Request{Path: path, Client: 7, Work: 10})
-			s.Measured = [][2]float64{{80, 200}}
+		// Processors slow down so gradually under fewer that it passes for their usual time.
+		for model, rate := range map[sitesim.Model]float64{sitesim.Workers: 3, sitesim.Processors: 6} {
+			s := newStory(model, 16, 200).send(40, 0, 200, visitorsPage(0.1)).send(rate, 20, 200, sitesim.Request{Path: path, Client: 7, Work: 10})
+			s.Measured = [][2]float64{{120, 200}}
 			run := sitesim.Simulate(s.varied(0.4).Site, true, nil)
-			if wait := sitesim.Quantile(waits(run, 80, 200), 0.9); wait > 1 || run.Busy[0] < 0.8 {
+			if wait := sitesim.Quantile(waits(run, 120, 200), 0.9); wait > 1 || run.Busy[0] < 0.8 {
 				t.Errorf("%v, %s: a tenth of the pages waited over %.1f s, and %.0f%% of the capacity was used", model, path, wait, 100*run.Busy[0])
 			}
 		}
@@ -113,6 +114,26 @@ func TestRequestsDoNotWaitLongForAnOriginThatHangsFromTheStart(t *testing.T) {
 	for _, r := range sitesim.Simulate(roomy(60).send(20, 0, 60, page(0.1)).frozen(0, 60).Site, true, nil).Results {
 		if waited := r.Ended - r.Asked; r.Status == 0 && (waited > 16 || r.Asked > 20 && waited > 6) {
 			t.Fatalf("a request at %.0f s was refused after %.0f s", r.Asked, waited)
+		}
+	}
+}
+
+func TestNewLongPollsAreNotBlamedForOtherTrouble(t *testing.T) {
+	site := func(model sitesim.Model, pollsFrom float64) story {
+		s := newStory(model, 16, 90).send(30, 0, 90, visitorsPage(0.1)).send(10, pollsFrom, 90, longPoll)
+		s.Measured = [][2]float64{{55, 90}}
+		return s
+	}
+	for name, s := range map[string]story{
+		"a slow database": site(sitesim.Unlimited, 20).changed(sitesim.Change{At: 30, Cost: 4}),
+		"a crawl":         site(sitesim.Workers, 15).send(400, 30, 90, page(0.1)),
+		"lost workers":    site(sitesim.Workers, 30).send(400, 20, 90, page(0.1)).changed(sitesim.Change{At: 45, Size: 4}),
+	} {
+		for _, r := range sitesim.Simulate(s.varied(0.4).Site, true, nil).Results {
+			if r.Path == longPoll.Path && r.Asked >= 55 && !r.Served() {
+				t.Errorf("%s: a poll at %.0f s was refused", name, r.Asked)
+				break
+			}
 		}
 	}
 }

@@ -6,12 +6,16 @@ import (
 	"spillway/internal/admission/limit"
 )
 
+// capacity is what the origin has been seen to do since the limit began to act.
+type capacity struct {
+	// typical is the time that it began with, and knee the highest that has been settled on.
+	typical, knee float64
+}
+
 // slowArrivals counts a kind's requests that were expected to be slow.
 type slowArrivals struct {
 	// usual is those that came while the limit was open, faded up to the demand.openFor of fadedTo.
 	usual, fadedTo float64
-	// first is the demand.openFor of the first.
-	first float64
 	// held is those that came during the hold that began at heldAt.
 	held   float64
 	heldAt limit.Instant
@@ -20,7 +24,7 @@ type slowArrivals struct {
 // slowArrivalsOf brings a kind's counts up to date.
 func (l *Limiter) slowArrivalsOf(k *kind) *slowArrivals {
 	a := &k.slowArrivals
-	a.usual, a.fadedTo = a.usual*math.Exp((a.fadedTo-l.demand.openFor)/slowRateMemory), l.demand.openFor
+	a.usual, a.fadedTo = a.usual*math.Exp((a.fadedTo-l.demand.openFor)/rateMemory), l.demand.openFor
 	if a.heldAt != l.hold.began {
 		a.held, a.heldAt = 0, l.hold.began
 	}
@@ -29,11 +33,7 @@ func (l *Limiter) slowArrivalsOf(k *kind) *slowArrivals {
 
 func (l *Limiter) noteSlowArrival(k *kind) {
 	l.demand.slow.latest++
-	a := l.slowArrivalsOf(k)
-	if a.usual+a.held == 0 {
-		a.first = l.demand.openFor
-	}
-	if l.state == Open {
+	if a := l.slowArrivalsOf(k); l.state == Open {
 		a.usual++
 	} else {
 		a.held++
@@ -41,15 +41,10 @@ func (l *Limiter) noteSlowArrival(k *kind) {
 }
 
 // kindSurged tells a crawl of slow pages from the long polls that go on beside it as ever.
-func (l *Limiter) kindSurged(k *kind, now limit.Instant) bool {
+func (l *Limiter) kindSurged(k *kind, gain float64, now limit.Instant) bool {
 	a := l.slowArrivalsOf(k)
-	// In a young pool a surge is soon most of the average. But a kind that was there from the start shows itself within seconds.
-	const startup, lately = 5, 30
-	if a.first > startup && l.demand.openFor-a.first < lately && a.usual+a.held > chanceCluster {
-		return true
-	}
-	span := slowRateMemory * (1 - math.Exp(-l.demand.openFor/slowRateMemory))
-	return l.hold.surged(a.held, a.usual/max(span, 1), now)
+	span := rateMemory * (1 - math.Exp(-l.demand.openFor/rateMemory))
+	return l.hold.exceeds(a.held, gain*a.usual/max(span, 1), now)
 }
 
 func (l *Limiter) blamed(k *kind) bool { return l.state == Limiting && k.blamedAt == l.since }
@@ -61,12 +56,12 @@ func (l *Limiter) blameBacklog(now limit.Instant) {
 	// Where slow requests alone have surged, they are the cause, though most of them were overtaken before the origin was full.
 	onlySlowSurged := l.slowSurged(now) && h.offered < creditGain*usual*now.Sub(h.began).Seconds()
 
-	l.slow.highestKnee, l.slow.firstTypical = 0, l.typical.mean
+	l.capacity = capacity{typical: l.typical.mean}
 	var suspects []*Flight
 	share, whole := map[*kind]int{}, 0
 	for _, list := range []*flights{&l.flights, &l.slow.unproven} {
 		for f := list.oldest; f != nil; f = f.newer {
-			if f.kind.file || f.slow && !l.kindSurged(f.kind, now) || !f.slow && onlySlowSurged {
+			if f.kind.file || f.slow && !l.kindSurged(f.kind, countGain, now) || !f.slow && onlySlowSurged {
 				continue
 			}
 			if suspects = append(suspects, f); f.started <= h.began || f.slow || h.cold.slow() {
@@ -81,22 +76,26 @@ func (l *Limiter) blameBacklog(now limit.Instant) {
 	}
 }
 
-// reviewBlame looks for slow requests that have taken the origin over since. Pages still overtake
-// them, at the last free worker, so the origin only seems to have lost most of its workers or of its speed.
+// reviewBlame looks for slow requests that have taken the origin over since. Pages still overtake them, at the
+// last free worker, so the origin only seems to have lost most of its workers or of its speed. But unlike long
+// polls they keep their own lane full, and there are never many more of them than the origin has had room for.
 func (l *Limiter) reviewBlame(now limit.Instant) {
-	s := &l.search
+	// They take so long to fill an origin that much of their surge has become usual by then.
+	const surgeGain = 1.4
+	s, c, d := &l.search, &l.capacity, &l.demand
 	if s.settled {
-		l.slow.highestKnee = max(l.slow.highestKnee, s.knee)
+		c.knee = max(c.knee, s.knee)
 	}
-	const loss = 3
-	shrunk := s.knee < max(l.demand.usual(), l.slow.highestKnee/loss)
-	slowed := l.slow.firstTypical > 0 && l.typical.mean > loss*l.slow.firstTypical
-	if !s.started || !l.demand.waiting() || !shrunk && !slowed {
+	shrunk := d.waiting() && s.knee < max(d.usual(), c.knee/3)
+	slowed := c.typical > 0 && l.typical.mean > 2*c.typical
+	if !s.started || !d.slowWait || !shrunk && !slowed {
 		return
 	}
 	for next := l.slow.unproven.oldest; next != nil; {
 		f := next
-		if next = f.newer; l.kindSurged(f.kind, now) {
+		next = f.newer
+		tooMany := shrunk && c.knee > d.usual() && float64(f.kind.proven) > 2*c.knee
+		if !tooMany && l.kindSurged(f.kind, surgeGain, now) {
 			l.blame(f, now)
 		}
 	}
@@ -105,7 +104,7 @@ func (l *Limiter) reviewBlame(now limit.Instant) {
 // blame has a request's kind count as work until the limit opens.
 func (l *Limiter) blame(f *Flight, now limit.Instant) {
 	if f.kind.blamedAt = l.since; f.slow {
-		f.kind.slowBlamedAt, f.charged = l.since, true
+		f.kind.slowBlamedAt, l.slow.blamedAt, f.charged = l.since, l.since, true
 		l.countAsWork(f, now)
 	}
 }

@@ -32,11 +32,12 @@ func (l *Limiter) onlySlowWait() bool {
 
 // slowSurged reports whether far more slow requests have come during the hold than is usual.
 func (l *Limiter) slowSurged(now limit.Instant) bool {
-	return l.hold.surged(l.hold.slowOffered, l.demand.slow.rate.mean, now)
+	return l.hold.exceeds(l.hold.slowOffered, countGain*l.demand.slow.rate.mean, now)
 }
 
-func (h *hold) surged(arrivals, usualRate float64, now limit.Instant) bool {
-	return arrivals > countGain*usualRate*(now.Sub(h.began).Seconds()+1)+chanceCluster
+// exceeds reports whether the arrivals since the hold began are clearly more than a rate would bring.
+func (h *hold) exceeds(arrivals, rate float64, now limit.Instant) bool {
+	return arrivals > rate*(now.Sub(h.began).Seconds()+1)+chanceCluster
 }
 
 // demandIsUsual reports whether the trouble began at the origin, and not with more being asked of it.
@@ -69,17 +70,5 @@ func (l *Limiter) overloadLasts(waiting int, now limit.Instant) bool {
 func (l *Limiter) backlogStands(now limit.Instant) bool {
 	throughput := l.hold.throughput(now)
 	late := l.answers.stretch.mean > 2 && l.answers.overtaken <= l.hold.began
-	busier := throughput > creditGain*l.demand.usual() && float64(l.flights.count) > 2*throughput+surgeLate
-	return late && (busier || l.slowPileUp(now))
-}
-
-// slowPileUp reports whether many slow requests are at the origin, of kinds that have surged. At processors they delay all the rest.
-func (l *Limiter) slowPileUp(now limit.Instant) bool {
-	surged := 0
-	for f := l.slow.unproven.oldest; f != nil && surged <= chanceCluster; f = f.newer {
-		if l.kindSurged(f.kind, now) {
-			surged++
-		}
-	}
-	return surged > chanceCluster
+	return late && throughput > creditGain*l.demand.usual() && float64(l.flights.count) > 2*throughput+surgeLate
 }

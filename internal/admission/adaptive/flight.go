@@ -19,7 +19,7 @@ type Flight struct {
 	client  uint64
 	// favoured is as given to Arrive. slow says that it goes by the slow lane, and proven that it is counted in slowLane.proven.
 	favoured, slow, proven bool
-	// charged says that it would go by the slow lane, but is blamed. byClient says that its client is slow, and not its kind.
+	// charged says that it was taken out of the slow lane by blame. byClient says that its client is slow, and not its kind.
 	charged, byClient bool
 	// onTrial says that it is slow, and of a kind whose usual time is still to be learned.
 	onTrial bool

@@ -36,7 +36,12 @@ func (l *Limiter) isHeavy(k *kind) bool {
 // hasReserve lets other requests have half the limit, however many slots heavy ones hold.
 // So they are served, and their answers show whether the heavy ones are the origin's work at all.
 func (l *Limiter) hasReserve() bool {
-	return l.shedding.limit == 0 && l.flights.count-l.flights.heavy < max(1, l.Limit()/2)
+	reserve := max(1, l.Limit()/2)
+	if l.state == Limiting && l.slow.blamedAt == l.since && l.draining() {
+		// A backlog of slow requests lasts too long for the usual traffic to wait for it.
+		reserve = max(reserve, int(countGain*l.demand.usual()))
+	}
+	return l.shedding.limit == 0 && l.flights.count-l.flights.heavy < reserve
 }
 
 // sparesHeavy lets heavy requests past half the knee only a few at a time, and never into what the usual traffic needs.

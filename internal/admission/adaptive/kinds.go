@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// kindSlots records take 224 KiB for a pool, however many paths there are.
+	// kindSlots records take 248 KiB for a pool, however many paths there are.
 	kindSlots = 1 << 10
 	// A shape gets its own record once it has been seen a few times, and keeps it until others have outnumbered it.
 	sightingsToOwn, mostSightings = 4, 16
@@ -76,6 +76,8 @@ type kind struct {
 	// slowShare is the share of them that outlasted slowAge while the origin had room.
 	slowShare    average
 	slowArrivals slowArrivals
+	// proven is its share of slowLane.proven.
+	proven int
 	// blamedAt is when the limit began to act that blames it. slowBlamedAt is the same, if even those expected to be slow are blamed.
 	blamedAt, slowBlamedAt limit.Instant
 

@@ -52,6 +52,7 @@ type Limiter struct {
 	hold     hold
 	search   search
 	slow     slowLane
+	capacity capacity
 	share    heavyShare
 	trial    trial
 	shedding shedding

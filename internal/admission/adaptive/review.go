@@ -17,8 +17,7 @@ const (
 	// With surgeFactor times the usual number in flight, surgeLate of them past their usual time begin a hold too.
 	surgeFactor, surgeLate = 4, 8
 	// rateMemory is how long the usual demand is averaged over.
-	// Slow requests take so long to fill an origin that their surge would be usual by then, so theirs is longer.
-	rateMemory, slowRateMemory = 20.0, 120.0
+	rateMemory = 20.0
 	// refusalEcho is how long a refusal counts as a request waiting, where there is no queue to wait in.
 	refusalEcho = 250 * time.Millisecond
 	// calmAfter is how long after its last refusal the limit opens again.
@@ -88,10 +87,9 @@ func (d *demand) usual() float64 {
 
 // learn takes what has come since the last review as usual.
 func (d *demand) learn(elapsed float64) {
-	add := func(a *arrivals, memory float64) { a.rate.add(a.latest/elapsed, min(elapsed/memory, 1)) }
-	add(&d.work, rateMemory)
-	add(&d.requests, rateMemory)
-	add(&d.slow, slowRateMemory)
+	for _, a := range []*arrivals{&d.work, &d.requests, &d.slow} {
+		a.rate.add(a.latest/elapsed, min(elapsed/rateMemory, 1))
+	}
 	d.openFor += elapsed
 }
 

@@ -22,8 +22,8 @@ type slowLane struct {
 	// unproven are those that no such answer has overtaken yet. proven counts the rest.
 	unproven flights
 	proven   int
-	// firstTypical is the typical time when the limit began to act, and highestKnee the highest that has been settled on since.
-	firstTypical, highestKnee float64
+	// blamedAt is when the limit began to act that last blamed any of them.
+	blamedAt limit.Instant
 	// presumedAt is when a cold start last took some kind for long polls, or 0.
 	presumedAt limit.Instant
 	// clients is indexed by hash. Two that collide take turns.
@@ -37,6 +37,10 @@ type slowClient struct {
 	seen limit.Instant
 	// onlySlow says that none of its requests since has been quick, so that each new one keeps it slow.
 	onlySlow bool
+}
+
+func (s *slowLane) prove(f *Flight) {
+	s.proven, f.kind.proven, f.proven = s.proven+1, f.kind.proven+1, true
 }
 
 func (s *slowLane) client(f *Flight) *slowClient { return &s.clients[f.client%uint64(len(s.clients))] }
@@ -118,7 +122,7 @@ func (l *Limiter) proveSlow(now limit.Instant) {
 	s := &l.slow
 	for f := s.unproven.oldest; f != nil && f.started < l.answers.overtaken; f = s.unproven.oldest {
 		s.unproven.remove(f, now)
-		s.proven, f.proven = s.proven+1, true
+		s.prove(f)
 		if f.onTrial {
 			// The origin has answered others on time since, so it has no backlog.
 			l.trial = trial{}
@@ -146,7 +150,7 @@ func (l *Limiter) setAside(f *Flight, age float64, now limit.Instant) bool {
 		return false
 	}
 	l.flights.remove(f, now)
-	l.slow.proven, f.proven = l.slow.proven+1, true
+	l.slow.prove(f)
 	if !f.byClient {
 		f.kind.slowShare.add(1, slowShareGain)
 	}
@@ -156,7 +160,8 @@ func (l *Limiter) setAside(f *Flight, age float64, now limit.Instant) bool {
 
 func (l *Limiter) endSlow(f *Flight, took float64) {
 	if f.proven {
-		l.slow.proven--
+		// Its record may have passed to another kind meanwhile.
+		l.slow.proven, f.kind.proven = l.slow.proven-1, max(f.kind.proven-1, 0)
 	}
 	// Failures and uploads count too, or their kinds would have no quick record, and one stall would make them slow.
 	if took < l.slowAgeOf(f) {
