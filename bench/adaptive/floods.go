@@ -9,7 +9,7 @@ import (
 )
 
 type floodsCommand struct {
-	First uint64 `default:"8001" help:"The first seed. The limit was tuned or mended on those under 8000."`
+	First uint64 `default:"9001" help:"The first seed. The limit was tuned or mended on those under 9000."`
 	Sites uint64 `default:"300" help:"How many sites to generate."`
 }
 

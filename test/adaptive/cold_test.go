@@ -101,7 +101,7 @@ func TestFirstAnswersThatMisleadLoseNothing(t *testing.T) {
 		"Slow pages after 30 s of health checks":            {5003, 5078, 5329},
 		"Slow calls after 30 s of health checks":            {5033, 5060},
 		"Slow calls after 30 s of a page every few seconds": {5237, 5297},
-		"Long polls after 30 s of a page every few seconds": {5062, 5232, 5398, 6127},
+		"Long polls after 30 s of a page every few seconds": {5062, 5232, 5398, 6127, 8019},
 		"Calls that turn slower and busier, beside pages":   {5132},
 	}
 	for _, mix := range sitesim.StartMixes {

@@ -136,7 +136,8 @@ func (l *Limiter) mayBePolls() bool {
 	// Of a few polls, events may end most.
 	const byChance = 8
 	c, fetches, left := &l.hold.cold, 0, 0
-	if c.batch == 0 || c.backlogged() {
+	// Their times are so scattered that a few can fall on a line, and limiting them by mistake costs minutes.
+	if c.batch == 0 || c.delayedWitness || c.trend.score() >= trialTrend {
 		return false
 	}
 	for f := l.flights.oldest; f != nil; f = f.newer {
