@@ -9,7 +9,7 @@ import (
 )
 
 type floodsCommand struct {
-	First uint64 `default:"9001" help:"The first seed. The limit was tuned or mended on those under 9000."`
+	untunedSeeds
 	Sites uint64 `default:"300" help:"How many sites to generate."`
 }
 

@@ -19,6 +19,11 @@ const (
 	mostLatency = 2.0
 )
 
+// untunedSeeds is where the simulated benchmarks begin.
+type untunedSeeds struct {
+	First uint64 `default:"9001" help:"The first seed. The limit was tuned or mended on those under 9000."`
+}
+
 func main() {
 	var commands struct {
 		Simulate simulateCommand `cmd:"" help:"Play generated sites in simulated time."`

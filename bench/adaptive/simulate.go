@@ -15,7 +15,7 @@ const (
 )
 
 type simulateCommand struct {
-	First  uint64 `default:"9001" help:"The first seed. The limit was tuned or mended on those under 9000."`
+	untunedSeeds
 	Sites  uint64 `default:"300" help:"How many calm sites to generate, and how many overloaded ones."`
 	Misses bool   `help:"List each site that misses a target."`
 }

@@ -8,7 +8,7 @@ import (
 )
 
 type startsCommand struct {
-	First uint64 `default:"9001" help:"The first seed. The limit was tuned or mended on those under 9000."`
+	untunedSeeds
 	Sites uint64 `default:"200" help:"How many sites to generate with each mix."`
 }
 

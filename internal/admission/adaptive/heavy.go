@@ -30,7 +30,7 @@ func (l *Limiter) isHeavy(k *kind) bool {
 	if l.state == Holding {
 		return l.hold.cold.batch > 0 && !l.isWitness(k)
 	}
-	return l.state == Limiting && (k.slowShare.mean > 0.5 || k.lessons(l.baseline) > 0 && k.usual > l.slowAge())
+	return l.state == Limiting && (k.mostlySlow() || k.lessons(l.baseline) > 0 && k.usual > l.slowAge())
 }
 
 // hasReserve lets other requests have half the limit, however many slots heavy ones hold.

@@ -164,6 +164,9 @@ func (k *kind) shared() bool { return k.hash == 0 }
 // mature reports whether enough of the first lessons have ended for the slow ones to be among them.
 func (k *kind) mature() bool { return k.learned >= firstLessons*3/4 }
 
+// mostlySlow reports whether most of its requests have outlasted slowAge while the origin had room.
+func (k *kind) mostlySlow() bool { return k.slowShare.mean > 0.5 }
+
 // known reports whether the usual time can be gone by.
 func (k *kind) known() bool { return k.mature() || k.seenQuick }
 

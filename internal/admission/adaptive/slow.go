@@ -69,7 +69,7 @@ func (l *Limiter) hasRoomForSlow() bool {
 	return l.slow.unproven.count < max(2, slots/2, l.slow.proven/4)
 }
 
-func (l *Limiter) slowKind(k *kind) bool { return k.slowShare.mean > 0.5 && !l.blamed(k) }
+func (l *Limiter) slowKind(k *kind) bool { return k.mostlySlow() && !l.blamed(k) }
 
 // othersAreQuick is false where all requests are slow, and so none is.
 func (l *Limiter) othersAreQuick(now limit.Instant) bool {
@@ -102,7 +102,7 @@ func (l *Limiter) expectSlow(f *Flight, now limit.Instant) bool {
 	if byClient && client.onlySlow {
 		client.seen = now
 	}
-	f.byClient = byClient && f.kind.slowShare.mean <= 0.5
+	f.byClient = byClient && !f.kind.mostlySlow()
 	if byClient || l.slowKind(f.kind) {
 		return l.mayGoSlow(f, now)
 	}
